@@ -68,7 +68,7 @@ CUresult spoil_captures() {
   return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
 }
 
-bool may_allocate() { return global_captures == 0 || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED; }
+bool may_block() { return global_captures == 0 || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED; }
 
 CUresult enqueue(CUstream stream, const std::function<void()>& work) {
   return answer([&] { capture_of(stream) != nullptr ? capture_of(stream)->work.push_back(work) : work(); });
@@ -149,7 +149,7 @@ CUresult cuCtxPopCurrent(CUcontext* context) {
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
-  if (!may_allocate()) return spoil_captures();
+  if (!may_block()) return spoil_captures();
   if (bytes > size_t{4} << 30) return CUDA_ERROR_OUT_OF_MEMORY;
   return answer([&] { *address = reinterpret_cast<CUdeviceptr>(allocate(bytes)); });
 }
@@ -157,7 +157,7 @@ CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) {
   return answer([&] { *address = allocate(bytes); });
 }
 CUresult cuMemFree(CUdeviceptr address) {
-  if (!may_allocate()) return spoil_captures();
+  if (!may_block()) return spoil_captures();
   return answer([&] { release(on_device(address, 0)); });
 }
 CUresult cuMemFreeHost(void* address) {
@@ -192,6 +192,7 @@ CUresult cuStreamCreate(CUstream* stream, unsigned) {
 }
 CUresult cuStreamDestroy(CUstream stream) { return destroy(stream); }
 CUresult cuStreamSynchronize(CUstream stream) {
+  if (!may_block()) return spoil_captures();
   return capture_of(stream) != nullptr ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_SUCCESS;
 }
 CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
@@ -243,7 +244,7 @@ CUresult cuEventCreate(CUevent* event, unsigned) {
   return answer([&] { *event = new CUevent_st; });
 }
 CUresult cuEventDestroy(CUevent event) { return destroy(event); }
-CUresult cuEventSynchronize(CUevent) { return CUDA_SUCCESS; }
+CUresult cuEventSynchronize(CUevent) { return may_block() ? CUDA_SUCCESS : spoil_captures(); }
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   return enqueue(stream, [event] { *event = {instructions, ++records}; });
 }

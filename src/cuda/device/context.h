@@ -18,8 +18,8 @@ inline CUdeviceptr device_address(const void* pointer) { return reinterpret_cast
 /// Copies share the context. Its functions, like the driver's, need a `Current` on the calling thread.
 class Gpu {
  public:
-  /// Makes the context current for a scope, and puts back the caller's own. Within it, the thread may allocate and free
-  /// while the caller records a graph, which CUDA by default forbids to all threads.
+  /// Makes the context current for a scope, and puts back the caller's own. Within it, the thread may allocate, free
+  /// and wait while the caller records a graph, which CUDA by default forbids to all threads.
   class Current {
    public:
     explicit Current(const Gpu& gpu);
@@ -53,6 +53,11 @@ class Gpu {
   /// The work that `enqueue` puts on `stream`, as a graph that can be launched. It takes over `reuse` if it can.
   /// Null if the recording was spoilt, as by another thread's wait for the whole device.
   Owned<CUgraphExec> record(CUstream stream, const std::function<void()>& enqueue, Owned<CUgraphExec> reuse = {}) const;
+
+  /// For destructors: calls `work` with the context current, unless that or the driver has gone.
+  void if_alive(const std::function<void()>& work) const {
+    if (const Current current(context_.get()); current) work();
+  }
 
   /// Failures are ignored on destruction: the driver may have shut down before a static engine.
   template <class T, class Destroy>

@@ -24,7 +24,9 @@ GpuQueue::GpuQueue(const Gpu& gpu) : gpu_(gpu), libraries_(gpu), alarm_(gpu) {
   end_ = gpu_.make_event(CU_EVENT_DEFAULT);
 }
 
-GpuQueue::~GpuQueue() { driver().cuEventSynchronize(done_.get()); }
+GpuQueue::~GpuQueue() {
+  gpu_.if_alive([this] { driver().cuEventSynchronize(done_.get()); });
+}
 
 void GpuQueue::submit(Stream stream, const std::function<void(CUstream, bool)>& enqueue) {
   const Gpu::Current current(gpu_);
