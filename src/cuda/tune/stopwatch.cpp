@@ -70,6 +70,13 @@ class Checker {
   CUstream stream_;
 };
 
+// A display or another process may take the GPU for a moment, so no verdict rests on one timing.
+double least_of(int count, const std::function<double()>& time) {
+  double least = time();
+  while (--count > 0) least = std::min(least, time());
+  return least;
+}
+
 class GpuStopwatch final : public Stopwatch {
  public:
   GpuStopwatch(const Gpu& gpu, DiskCache cache) : gpu_(gpu), cache_(std::move(cache)), queue_(gpu) {}
@@ -185,8 +192,8 @@ class GpuStopwatch final : public Stopwatch {
   }
 
   double measure(const Call& call, double best) {
-    const double once = queue_.time([&] { call(addresses_, stream()); });
     constexpr double kLaunchSeconds = 120e-6, kRoundSeconds = 400e-6;
+    const double once = least_of(2, [&] { return queue_.time([&] { call(addresses_, stream()); }); });
     if (once > 2 * best + kLaunchSeconds) return once;
     const int repeats = std::clamp(static_cast<int>(kRoundSeconds / once), 1, 24);
     const Owned<CUgraphExec> graph = gpu_.record(queue_.recorder(), [&] {
@@ -194,11 +201,10 @@ class GpuStopwatch final : public Stopwatch {
     });
     if (!graph) return once;
     const auto launch = [&] { check(driver().cuGraphLaunch(graph.get(), stream()), "running a trial"); };
-    double least = std::numeric_limits<double>::infinity();
-    for (int round = 0; round < 2; ++round) {
+    const double least = least_of(3, [&] {
       launch();  // keeps the GPU busy while the timed launch is enqueued
-      least = std::min(least, queue_.time(launch));
-    }
+      return queue_.time(launch);
+    });
     return least / repeats;
   }
 
