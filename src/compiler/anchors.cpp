@@ -1,8 +1,8 @@
 #include "compiler/anchors.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
+#include <map>
 
 #include "base/error.h"
 
@@ -34,7 +34,7 @@ std::optional<Sizes> nearest_allowed(const Plan& plan, const Sizes& wanted) {
   return std::nullopt;
 }
 
-/// The way from `opt` to one end of the range, in equal geometric steps.
+/// The way from some sizes to `end`, in equal geometric steps.
 struct Segment {
   Sizes end;
   double ratio = 1;
@@ -78,6 +78,19 @@ std::vector<Sizes> choose_anchors(const Plan& plan) {
     for (int step = 1; step < segment.steps; ++step) add(segment.point(plan.opt, step));
   }
   return anchors;
+}
+
+std::vector<Midpoint> choose_midpoints(const Plan& plan, const std::vector<Sizes>& anchors) {
+  std::multimap<double, size_t> by_size;
+  for (size_t k = 0; k < anchors.size(); ++k) by_size.emplace(input_elements(plan, anchors[k]), k);
+  std::vector<Midpoint> midpoints;
+  for (auto low = by_size.begin(), high = std::next(low); high != by_size.end(); low = high++) {
+    if (high->first <= 2 * low->first) continue;
+    const auto sizes =
+        nearest_allowed(plan, Segment{.end = anchors[high->second], .steps = 2}.point(anchors[low->second], 1));
+    if (sizes && std::ranges::count(anchors, *sizes) == 0) midpoints.push_back({*sizes, {low->second, high->second}});
+  }
+  return midpoints;
 }
 
 }  // namespace ingot

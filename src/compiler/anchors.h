@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "plan/plan.h"
 
 namespace ingot {
@@ -7,5 +9,14 @@ namespace ingot {
 /// The sizes to tune at: `opt`, `max`, `min`, and up to three between, which bring neighbours within about four
 /// times of each other in input elements. Each meets the guards. Throws if `opt` does not.
 std::vector<Sizes> choose_anchors(const Plan& plan);
+
+/// Sizes between two anchors, where only those anchors' kernels are timed, so that nothing more is compiled.
+struct Midpoint {
+  Sizes sizes;
+  std::array<size_t, 2> neighbours;  // positions among the anchors
+};
+
+/// One for each two neighbours that are more than a factor of two apart in input elements.
+std::vector<Midpoint> choose_midpoints(const Plan& plan, const std::vector<Sizes>& anchors);
 
 }  // namespace ingot

@@ -33,6 +33,19 @@ TEST(Anchors, BeginWithOptAndFillWideGaps) {
   EXPECT_THAT(choose_anchors(Plan{}), ElementsAre(Sizes{}));
 }
 
+TEST(Anchors, HaveMidpointsWhereTheyAreFarApart) {
+  const auto midpoints_of = [](const Plan& plan) {
+    const std::vector<Sizes> anchors = choose_anchors(plan);
+    std::vector<Dims> found;
+    for (const auto& [sizes, neighbours] : choose_midpoints(plan, anchors))
+      found.push_back({anchors[neighbours[0]][0], sizes[0], anchors[neighbours[1]][0]});
+    return found;
+  };
+  EXPECT_THAT(midpoints_of(with_size(1, 10, 32)), ElementsAre(Dims{1, 2, 3}, Dims{3, 5, 10}, Dims{10, 18, 32}));
+  EXPECT_THAT(midpoints_of(with_size(8, 16, 40)), ElementsAre(Dims{16, 25, 40}));
+  EXPECT_THAT(midpoints_of(with_size(4, 4, 4)), ElementsAre());
+}
+
 TEST(Anchors, MeetTheGuards) {
   Plan plan = with_size(5, 64, 250);
   plan.guards.push_back({-(plan.inputs[0].shape[0] % 8), "the size must divide by 8"});

@@ -164,9 +164,9 @@ class Tuning : public WithNvrtc {
     std::filesystem::remove_all(folder);
   }
 
-  Plan build(std::string_view name, const Target& target, const FakeStopwatch::Verdict& verdict) const {
+  Plan build(std::string_view name, const Target& target, const FakeStopwatch::Verdict& verdict, int effort = 0) const {
     const auto backend =
-        make_tuning_backend({target, target.name, DiskCache(folder), 0}, std::make_unique<FakeStopwatch>(verdict));
+        make_tuning_backend({target, target.name, DiskCache(folder), effort}, std::make_unique<FakeStopwatch>(verdict));
     return compile(layer(name), Precision::Fp16, *backend);
   }
 
@@ -229,6 +229,15 @@ TEST_F(Tuning, EachAnchorHasItsOwnWinner) {
   EXPECT_FALSE(calls_cudnn(nearest_variant(kernels, {1}).launches));
   EXPECT_TRUE(calls_cudnn(nearest_variant(kernels, {4}).launches));
   EXPECT_FALSE(kernels.fallback.empty());
+}
+
+TEST_F(Tuning, AMidpointHasItsOwnWinner) {
+  const auto verdict = [](const Launches& launches, const Sizes& sizes) {
+    return Timing{.seconds = calls_cudnn(launches) == (sizes[0] == 3) ? 1.0 : 2.0};
+  };
+  const StepKernels kernels = unpack_kernels(build("line", kH100, verdict, 1).steps[1].kernel);
+  for (const int64_t batch : {1, 2, 3, 5})
+    EXPECT_EQ(calls_cudnn(nearest_variant(kernels, {batch}).launches), batch == 3);
 }
 
 TEST(Variants, TheNearestHasAsMuchWork) {

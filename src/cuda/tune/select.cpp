@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <chrono>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/levels.h"
 #include "base/log.h"
 #include "base/tensors.h"
+#include "compiler/anchors.h"
 #include "cuda/codegen/guard.h"
 #include "cuda/codegen/reductions.h"
 #include "cuda/jit.h"
@@ -21,7 +23,14 @@ bool calls_library(const Launches& launches) {
   });
 }
 
-// One job at one anchor.
+std::vector<Candidate> joined(std::vector<Candidate> all, const std::vector<Candidate>& more) {
+  for (const Candidate& candidate : more) {
+    if (std::ranges::count(all, candidate.name, &Candidate::name) == 0) all.push_back(candidate);
+  }
+  return all;
+}
+
+// One job at one anchor or midpoint.
 struct Choice {
   const Job* job;
   const Sizes* sizes;
@@ -36,7 +45,9 @@ class Selection {
         options_(options),
         progress_(progress),
         workshop_(schedule, options.target, options.effort),
-        jobs_(group_tasks(workshop_)) {}
+        jobs_(group_tasks(workshop_)) {
+    if (options.effort > 0) midpoints_ = choose_midpoints(schedule.plan, schedule.anchors);
+  }
 
   void run(Stopwatch& stopwatch) {
     list_choices();
@@ -44,8 +55,7 @@ class Selection {
     std::vector<StepKernels> steps;
     for (size_t j = 0; j < jobs_.size(); ++j) {
       report(progress_, "packing weights", j, jobs_.size());
-      steps.push_back(
-          add_step(jobs_[j], std::span(choices_).subspan(j * schedule_.anchors.size(), schedule_.anchors.size())));
+      steps.push_back(add_step(jobs_[j], choices_[j]));
     }
     if (!schedule_.plan.watches.empty()) steps.push_back(add_guard());
     compile();
@@ -76,20 +86,27 @@ class Selection {
     for (const Job& job : jobs_) {
       report(progress_, "listing kernels", &job - jobs_.data(), jobs_.size());
       const std::string signature = common + job.signature(workshop_);
+      std::vector<Choice>& choices = choices_.emplace_back();
+      const auto add = [&](const Sizes& sizes, std::vector<Candidate> candidates) {
+        std::string key = signature + to_string(sizes);
+        for (const Candidate& candidate : candidates) key += "\n" + candidate.name;
+        choices.push_back({&job, &sizes, std::move(candidates), digest(key)});
+      };
       for (const Sizes& anchor : schedule_.anchors) {
         const Sizes& sizes = anchor_for(job, anchor);
-        Choice& choice = choices_.emplace_back(Choice{&job, &sizes, job.candidates(sizes, workshop_)});
-        std::string key = signature + to_string(sizes);
-        for (const Candidate& candidate : choice.candidates) key += "\n" + candidate.name;
-        choice.key = digest(key);
+        add(sizes, job.candidates(sizes, workshop_));
+      }
+      for (const auto& [sizes, neighbours] : midpoints_) {
+        std::vector<Candidate> both = joined(choices[neighbours[0]].candidates, choices[neighbours[1]].candidates);
+        if (both.size() > 1 && &anchor_for(job, sizes) == &sizes) add(sizes, std::move(both));
       }
     }
   }
 
   void tune(Stopwatch& stopwatch) {
     std::vector<std::pair<const Choice*, Trial>> trials;
-    for (const Choice& choice : choices_) {
-      report(progress_, "generating kernels", &choice - choices_.data(), choices_.size());
+    for (const Choice& choice : std::views::join(choices_)) {
+      report(progress_, "generating kernels", choice.job - jobs_.data(), jobs_.size());
       const auto [winner, added] = winners_.try_emplace(choice.key);
       if (!added) continue;
       const bool only_loops =
@@ -203,7 +220,8 @@ class Selection {
   const ProgressCallback& progress_;
   Workshop workshop_;
   const std::vector<Job> jobs_;
-  std::vector<Choice> choices_;  // job by job, anchor by anchor
+  std::vector<Midpoint> midpoints_;
+  std::vector<std::vector<Choice>> choices_;  // for each job: at the anchors, then at the midpoints
   std::map<Digest, std::string> winners_;
   std::vector<std::string> cubins_;
   std::map<int, int> modules_;  // from a source's number to the plan's
