@@ -181,6 +181,9 @@ const std::vector<Layer>& layers() {
       make("dynamic_stem", {2, 3, kLength, kLength}, stem(24, 3, 2, 1)),
       make("grey_stem", {kBatch, 1, 28, 31}, stem(40, 5, 1, 2)),
       make("patch_stem", {2, 3, 32, 36}, conv(96, {{{4, 4, 1}, {4, 4, 1}}})),
+      make("video_stem", {kBatch, 3, 3, 18, 21}, conv(45, {{{}, {7, 2, 1, 3, 3}, {7, 2, 1, 3, 3}}})),
+      make("deep_stem", {2, 2, kLength, 13, 16}, conv(24, {{{3, 2, 1, 2, 1}, kThree, {5, 2, 1, 2, 2}}})),
+      make("wide_stem", {1, 3, 47, 39}, stem(64, 11, 4, 3)),
       make("classifier", {kBatch, 200, 7, 7},
            [](Network& net, ValueId x) {
              return net.bias(net.linear(net.reshape(net.mean(x, {2, 3}), {net.shape(x)[0], 200}), 1001));

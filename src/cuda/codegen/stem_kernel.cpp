@@ -27,9 +27,11 @@ struct Chunk {
 
 struct Geometry {
   explicit Geometry(const Stem& stem)
-      : window{stem.conv->conv.axes[0], stem.conv->conv.axes[1]},
+      : has_depth(stem.conv->conv.axes.size() == 3),
+        depth(has_depth ? stem.conv->conv.axes[0] : WindowAxis{}),
+        window{stem.conv->conv.axes.end()[-2], stem.conv->conv.axes.back()},
         storage(stem.conv->x.storage),
-        channels(stem.conv->x.shape[1].range().hi),
+        channels(stem.conv->x.shape[1].range().hi * depth.size),
         columns(stem.conv->weights.shape[0].range().hi),
         part_items(16 / static_cast<int64_t>(size_of(storage))),
         parts(ceil_div(window[1].stride * channels, part_items)),
@@ -37,9 +39,11 @@ struct Geometry {
         pooled(stem.pool != nullptr) {
     if (pooled) pool = {stem.pool->pool->window.axes[2], stem.pool->pool->window.axes[3]};
     for (int axis = 0; axis < 2; ++axis) {
-      extent[axis] = window[axis].positions(stem.conv->x.shape[2 + axis]);
+      extent[axis] = window[axis].positions(stem.conv->x.shape.end()[axis - 2]);
       final_extent[axis] = pool[axis].positions(extent[axis]);
     }
+    frames = has_depth ? depth.positions(stem.conv->x.shape[2]) : 1;
+    images = stem.conv->x.shape[0] * frames;
     // In the order of their addresses, since a descriptor's step from one chunk to the next cannot be negative.
     for (int64_t part = 0; part < parts; ++part) {
       for (int64_t phase = 0; phase < window[0].stride; ++phase) {
@@ -53,10 +57,13 @@ struct Geometry {
   int64_t packed_columns() const { return round_up(columns, 32); }
   int64_t packed_chunks() const { return round_up(std::ssize(chunks), 2); }
 
+  bool has_depth;
+  WindowAxis depth;  // its taps count as channels, and its outputs as images
   std::array<WindowAxis, 2> window, pool;
   DType storage;
   int64_t channels, columns, part_items, parts, cells;
   bool pooled;
+  Expr frames, images;
   std::array<Expr, 2> extent, final_extent;
   std::vector<Chunk> chunks;
 };
@@ -104,10 +111,15 @@ Tensor packed_weights(const Geometry& g, const Tensor& weights) {
   return packed;
 }
 
-void print_tile(const Geometry& g, const Tile& tile, KernelSource& source) {
+void print_tile(const Geometry& g, const Tile& tile, int warp_tiles, KernelSource& source) {
   source.add(fmt::format("using Element = {};\n", storage_type(g.storage)));
   for (const auto& [name, value] :
        std::initializer_list<std::pair<std::string_view, int64_t>>{{"kChannels", g.channels},
+                                                                   {"kHasDepth", int{g.has_depth}},
+                                                                   {"kDepthTaps", g.depth.size},
+                                                                   {"kDepthStride", g.depth.stride},
+                                                                   {"kDepthBefore", g.depth.before.evaluate({})},
+                                                                   {"kWarpTiles", warp_tiles},
                                                                    {"kParts", g.parts},
                                                                    {"kTapsDown", g.window[0].size},
                                                                    {"kChunks", g.packed_chunks()},
@@ -128,6 +140,7 @@ void print_tile(const Geometry& g, const Tile& tile, KernelSource& source) {
   source.table("pool_size", {g.pool[0].size, g.pool[1].size});
   source.table("pool_stride", {g.pool[0].stride, g.pool[1].stride});
   source.table("pool_before", evaluate({g.pool[0].before, g.pool[1].before}, {}));
+  source.extents("frames", {g.frames});
   source.extents("extent", {g.extent[0], g.extent[1]});
   source.extents("final_extent", {g.final_extent[0], g.final_extent[1]});
 
@@ -140,8 +153,13 @@ void print_tile(const Geometry& g, const Tile& tile, KernelSource& source) {
   source.table("chunk_at", starts);
 }
 
+// Without wgmma a warp loads the weights into registers, which takes longer than multiplying 16 rows by them.
+int warp_tiles(const Geometry& g, const Target& target) {
+  return !target.has_wgmma() && g.packed_columns() <= 64 ? 2 : 1;
+}
+
 int resident_blocks(const Geometry& g, const Tile& tile, const Target& target) {
-  const int most = g.packed_columns() <= 64 ? 3 : 2;  // by registers
+  const int most = g.packed_columns() <= 64 && target.has_wgmma() ? 3 : 2;  // by registers
   return std::clamp(static_cast<int>(target.shared_bytes / (tile.shared_bytes + 1024)), 1, most);
 }
 
@@ -154,12 +172,12 @@ KernelLaunch instantiate(const Stem& stem, const Tile& tile, Workshop& workshop)
   source.accessor("weights", weights);
   if (g.pooled) source.accessor("pooled", stem.pool->pool->y.buffer);
   source.add(fmt::format("using Pooled = {};\n", storage_type(g.pooled ? stem.pool->pool->y.storage : g.storage)));
-  print_tile(g, tile, source);
+  print_tile(g, tile, warp_tiles(g, workshop.target), source);
   print_prologue(stem.input, stem.conv->x, 1, source);
   print_epilogue(as_matrix(stem.conv->epilogue),
                  {.stores = g.pooled ? Printer::Stores::Captured : Printer::Stores::Made}, source);
   return source.finish({.function = "stem",
-                        .blocks = stem.conv->x.shape[0] * tile.count(g),
+                        .blocks = g.images * tile.count(g),
                         .threads = kStemThreads,
                         .shared_bytes = static_cast<int>(tile.shared_bytes)},
                        "stem.cuh", "Stem<Problem>::run(p)", resident_blocks(g, tile, workshop.target));
@@ -173,16 +191,19 @@ bool is_plain_window(const WindowAxis& window) {
 
 bool is_stem(const ConvTask& conv, const Workshop& workshop) {
   const std::optional<Dims> weights = constant_dims(conv.weights.shape);
+  const std::vector<WindowAxis>& axes = conv.conv.axes;
+  // Volumes at a stride of 1 have a template of their own.
+  const bool has_rank = axes.size() == 2 || (axes.size() == 3 && axes.back().stride > 1);
   if (!weights || conv.x.is_steps || !workshop.is_constant(conv.weights.buffer) || conv.conv.transposed ||
-      conv.conv.groups != 1 || conv.conv.axes.size() != 2 || !std::ranges::all_of(conv.conv.axes, is_plain_window) ||
-      element_count(*weights) == 0 || !conv.x.shape[1].is_constant() ||
-      (conv.x.shape[2] * conv.x.shape[3]).range().lo < 1) {
+      conv.conv.groups != 1 || !has_rank || !std::ranges::all_of(axes, is_plain_window) ||
+      element_count(*weights) == 0 || !conv.x.shape[1].is_constant() || weights->at(1) > 4 ||
+      product(std::span(conv.x.shape).subspan(2)).range().lo < 1) {
     return false;
   }
   const Geometry g({.conv = &conv});
-  return g.channels <= 4 && g.columns <= 128 && g.window[0].stride * g.parts <= 16 && g.chunks.size() <= 64 &&
-         g.packed_chunks() * g.packed_columns() * 16 <= std::min(64 << 10, workshop.target.shared_bytes / 2) &&
-         (conv.x.shape[0] * g.extent[0] * g.extent[1]).range().hi < INT32_MAX;
+  return g.columns <= 128 && g.window[0].stride * g.parts <= 16 && g.chunks.size() <= 96 &&
+         g.packed_chunks() * g.packed_columns() * 16 <= workshop.target.shared_bytes / 2 &&
+         (g.images * g.extent[0] * g.extent[1]).range().hi < INT32_MAX;
 }
 
 bool is_stem_pool(const LoopTask& task, const ConvTask& conv) {
@@ -202,7 +223,7 @@ bool is_stem_pool(const LoopTask& task, const ConvTask& conv) {
 std::vector<Candidate> stem_candidates(const Stem& stem, const Sizes& sizes, Workshop& workshop) {
   const Geometry g(stem);
   const Target& target = workshop.target;
-  const int64_t images = stem.conv->x.shape[0].evaluate(sizes);
+  const int64_t images = g.images.evaluate(sizes), pass_rows = kStemThreads / 2 * warp_tiles(g, target);
   // The best tile for each number of resident blocks and each count of row tiles.
   std::map<std::pair<int, int64_t>, std::pair<double, Tile>> best;
   for (int64_t height = 1; height <= 32; ++height) {
@@ -213,10 +234,10 @@ std::vector<Candidate> stem_candidates(const Stem& stem, const Sizes& sizes, Wor
       if (tile.shared_bytes > target.shared_bytes_for(1) || (staged > 48 && height * width > 1)) continue;
       const int blocks = resident_blocks(g, tile, target);
       const auto count = static_cast<double>(ceil_div(images * tile.count(g).evaluate(sizes), target.multiprocessors));
-      const int64_t products = round_up(tile.rows, 128) * (g.packed_chunks() + 16) * g.packed_columns() / 256;
+      const int64_t products = round_up(tile.rows, pass_rows) * (g.packed_chunks() + 16) * g.packed_columns() / 256;
       const auto work = static_cast<double>(products + cells * g.parts);
       const double cycles = count * work + 2500 * std::max(count / blocks, 1.0) - static_cast<double>(width) / 64;
-      const auto [entry, added] = best.try_emplace({blocks, round_up(tile.rows, 128)}, cycles, tile);
+      const auto [entry, added] = best.try_emplace({blocks, round_up(tile.rows, pass_rows)}, cycles, tile);
       if (cycles < entry->second.first) entry->second = {cycles, tile};
     }
   }

@@ -1,5 +1,5 @@
 // A 2D convolution of very few channels on tensor cores, with the work that makes its input and the max pool that
-// follows.
+// follows. In a 3D one, each output frame is an image, and the depth taps are further channels.
 //
 // A block computes kTileHeight x kTileWidth outputs. Its input patch is cut into cells of one stride's pixels, and a
 // cell into 16-byte parts. Each part, for each row modulo the stride, has a plane with kPitch cells to a line. The
@@ -77,6 +77,19 @@ class Stem {
     return reinterpret_cast<Part*>(memory + kResultsAt)[pixel * kPixelParts + (part ^ pixel % 2 * kSwap)];
   }
 
+  INLINE f32 input(int h, int w, int channel, u32& fired) const {
+    f32 value;
+    if constexpr (P::kHasDepth) {
+      const u32 d = u32(image) % p.frames() * P::kDepthStride - P::kDepthBefore + channel % P::kDepthTaps;
+      const bool inside = d < p.input_extent(0);
+      p.template piece<0>(&value, u32(image) / p.frames(), inside ? d : 0, h, w, channel / P::kDepthTaps, fired);
+      return inside ? value : 0;
+    } else {
+      p.template piece<0>(&value, image, h, w, channel, fired);
+      return value;
+    }
+  }
+
   INLINE void load_patch(u32& fired) const {
     constexpr int kItems = P::stride(1) * P::kChannels, kRounds = (kCells + P::kThreads - 1) / P::kThreads;
     constexpr int kPatchHeight = (P::kTileHeight - 1) * P::stride(0) + P::kTapsDown;
@@ -86,13 +99,12 @@ class Stem {
       const int line = within / P::kPitch * P::stride(0) + cell / P::kPlaneCells;
       const int h = top() * P::stride(0) - P::before(0) + line;
       const int first = (left() + int(within % P::kPitch)) * P::stride(1) - P::before(1);
-      const bool wanted = cell < kCells && line < kPatchHeight && u32(h) < p.input_extent(0);
+      const bool wanted = cell < kCells && line < kPatchHeight && u32(h) < p.input_extent(P::kHasDepth);
       UNROLL for (int i = 0; i < kItems; ++i) {
         const int w = first + i / P::kChannels;
-        const bool inside = wanted && u32(w) < p.input_extent(1);
-        p.template piece<0>(&values[round][i], image, wanted ? h : 0, inside ? w : 0, i % P::kChannels,
-                            fired);  // no branch between loads
-        values[round][i] = inside ? values[round][i] : 0;
+        const bool inside = wanted && u32(w) < p.input_extent(P::kHasDepth + 1);
+        const f32 value = input(wanted ? h : 0, inside ? w : 0, i % P::kChannels, fired);  // no branch between loads
+        values[round][i] = inside ? value : 0;
       }
     }
     UNROLL for (int round = 0; round < kRounds; ++round) {
@@ -105,7 +117,7 @@ class Stem {
     }
   }
 
-  using Sums = f32[1][P::kTileColumns / 2];
+  using Sums = f32[P::kWarpTiles][P::kTileColumns / 2];
 
   static INLINE void multiply_by_warpgroup(f32 (&sums)[P::kTileColumns / 2], u32 base, u32 tile) {
     hold(sums);
@@ -126,7 +138,7 @@ class Stem {
     UNROLL for (int chunk = 0; chunk < P::kChunks; chunk += 2) {
       const u32 row = first_row + left_row() + (left_part() == 0 ? P::chunk_at(chunk) : P::chunk_at(chunk + 1));
       multiply_tiles<T>(
-          sums, [&](int) { return base + kPlanesAt + row * 16; },
+          sums, [&](int m) { return base + kPlanesAt + (row + 16 * m) * 16; },
           [&](int n) { return base + ((chunk + right_part()) * P::kTileColumns + n + right_row()) * 16; });
     }
   }
@@ -134,13 +146,13 @@ class Stem {
   INLINE void convolve(u32& fired) const {
     const u32 base = shared_address(memory), lane = threadIdx.x % 32, warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
 #pragma unroll 1
-    for (u32 tile = warp / 4; tile < kRowTiles; tile += P::kThreads / 128) {
+    for (u32 first = warp * 16 * P::kWarpTiles; first < kRowTiles * 64; first += P::kThreads / 2 * P::kWarpTiles) {
       Sums sums = {};
-      if constexpr (kWgmma) multiply_by_warpgroup(sums[0], base, tile);
-      if constexpr (!kWgmma) multiply_by_warp(sums, base, tile * 64 + warp % 4 * 16);
+      if constexpr (kWgmma) multiply_by_warpgroup(sums[0], base, first / 64);
+      if constexpr (!kWgmma) multiply_by_warp(sums, base, first);
 
-      UNROLL for (int half = 0; half < 2; ++half) {
-        const u32 position = tile * 64 + warp % 4 * 16 + half * 8 + lane / 4;
+      UNROLL for (int strip = 0; strip < 2 * P::kWarpTiles; ++strip) {
+        const u32 position = first + strip * 8 + lane / 4;
         const int y = position / P::kPitch, x = position % P::kPitch, h = top() + y, w = left() + x;
         const bool in_tile = y < P::kTileHeight && x < P::kTileWidth;
         const int row =
@@ -148,7 +160,7 @@ class Stem {
         UNROLL for (int group = 0; group < P::kTileColumns / 32; ++group) {
           const int column = group * 32 + lane % 4 * 8;
           f32 values[8];
-          eight_channels(sums[0], half, group, values);
+          eight_channels(sums[strip / 2], strip % 2, group, values);
           Octet<P> octet;
           octet.fetch(p, row, column);
           octet.finish(p, row, column, values, fired);
