@@ -19,7 +19,7 @@ import measure
 import peers
 from jobs import Job, build
 from timing import DTYPES, QUANTIZED
-from workloads import WORKLOADS
+from workloads import TORCHVISION, WORKLOADS
 
 
 def workload_choice(text: str) -> tuple[str, list[str]]:
@@ -39,7 +39,8 @@ def parse_arguments() -> argparse.Namespace:
         type=workload_choice,
         default=[("resnet18", []), ("resnet50", [])],
         metavar="NAME[:PRECISION]...",
-        help=f"of {', '.join(WORKLOADS)}; default: the ResNets",
+        help=f"of {', '.join(n for n in WORKLOADS if n not in TORCHVISION)}, or a classifier of torchvision's; "
+        "default: resnet18 and resnet50",
     )
     add("--precisions", nargs="+", choices=DTYPES | QUANTIZED, help="default: fp16 and tf32 on a GPU, fp32 on the CPU")
     add("--peers", nargs="+", choices=[*peers.NAMES, "none"], help="default: the peers of each precision")
