@@ -69,9 +69,10 @@ void print_operand(const std::string& name, const View& view, size_t row_axis, c
       source.index(head_start(view, attention.logits.axes[0].index()) + row * stride), source.index(stride)));
 }
 
-// A thread holds two neighbouring columns. Gives the number that the function takes at once.
-int print_program(std::string_view name, const loops::Program& program, Printer::Stores stores, KernelSource& source) {
-  const Lanes lanes = lanes_along(program.axes[2], 2);
+// A thread holds a `run` of neighbouring columns. Gives the number that the function takes at once.
+int print_program(std::string_view name, const loops::Program& program, int run, Printer::Stores stores,
+                  KernelSource& source) {
+  const Lanes lanes = lanes_along(program.axes[2], run);
   Printer printer(program, source);
   printer.set_lanes(lanes);
   printer.set_stores(stores);
@@ -103,9 +104,11 @@ Launches instantiate(const Attention& attention, const AttentionTiling& t, Works
   source.constant("kColumns", t.columns);
   source.constant("kTileColumns", t.tile_columns);
   source.constant("kSharedBytes", t.shared_bytes);
-  print_program("logits", attention.logits, Printer::Stores::Captured, source);
-  source.constant("kKeyLanes", print_program("weights", attention.weights, Printer::Stores::Captured, source));
-  source.constant("kLanes", print_program("finish", attention.epilogue, Printer::Stores::Made, source));
+  const int run = t.keys >= 32 ? 8 : 4;
+  source.constant("kRun", run);
+  print_program("logits", attention.logits, run, Printer::Stores::Captured, source);
+  source.constant("kKeyLanes", print_program("weights", attention.weights, run, Printer::Stores::Captured, source));
+  source.constant("kLanes", print_program("finish", attention.epilogue, 2, Printer::Stores::Made, source));
   launches.emplace_back(source.finish({.function = "attention",
                                        .blocks = t.blocks(attention),
                                        .threads = static_cast<int>(32 * t.warps),

@@ -54,15 +54,23 @@ class Attention {
   static INLINE f32 lowest() { return __uint_as_float(0xff800000); }
   static INLINE f32 exp(f32 x) { return fast_exp2(x * 1.44269504F); }
 
+  // The order of a tile's keys is free. In this one a thread's scores are of kRun neighbours, so that it loads a bias
+  // or a mask in wide accesses.
+  static INLINE u32 key_in_row(u32 row) {
+    constexpr u32 kGroup = 4 * P::kRun;
+    return row / kGroup * kGroup + row % 8 / 2 * P::kRun + row % kGroup / 8 * 2 + row % 2;
+  }
+
   // Rows from `count` on, and bytes from `width` on, become zero.
-  template <int Rows, int RowBytes>
+  template <int Rows, int RowBytes, bool OfKeys = true>
   static INLINE void stage_rows(u32 to, const T* from, typename P::Index stride, int count, int width) {
     constexpr int kParts = RowBytes / 16;
     UNROLL for (int first = 0; first < Rows * kParts; first += kThreads) {
       const int item = first + threadIdx.x, row = u32(item) / kParts, at = u32(item) % kParts * 16;
       if (first + kThreads > Rows * kParts && row >= Rows) break;
-      const bool inside = row < count && (width >= RowBytes || at < width);
-      stage_part(to + row * (RowBytes + 16) + at, from + (inside ? row * stride + at / kItemBytes : 0),
+      const int source = OfKeys ? key_in_row(row) : row;
+      const bool inside = source < count && (width >= RowBytes || at < width);
+      stage_part(to + row * (RowBytes + 16) + at, from + (inside ? source * stride + at / kItemBytes : 0),
                  !inside           ? 0
                  : width % 16 == 0 ? 16
                                    : bytes_within(at, width));
@@ -94,12 +102,16 @@ class Attention {
   INLINE void weigh(Scores& scores, Sums& sums, int index, Row& row, u32 first_key, u32& fired) const {
     constexpr int kItems = P::kKeys / 4, kLanes = P::kKeyLanes;
     const u32 own = min(query(index), p.queries() - 1);
-    const auto inside = [&](int item) { return P::kWholeTiles || first_key + column_of(item) < p.keys(); };
-    const auto vector = [&](int item) { return inside(item) ? (first_key + column_of(item)) / kLanes : 0; };
+    const auto key = [&](int item) {
+      return first_key + (item / P::kRun * 4 + threadIdx.x % 4) * P::kRun + item % P::kRun;
+    };
+    const auto inside = [&](int item) { return P::kWholeTiles || key(item) < p.keys(); };
+    const auto vector = [&](int item) { return inside(item) ? key(item) / kLanes : 0; };
 
-    f32 peak = row.peak;
+    f32 terms[kItems], peak = row.peak;
+    UNROLL for (int item = 0; item < kItems; ++item) terms[item] = *find(scores, index, item);
     UNROLL for (int item = 0; item < kItems; item += kLanes) {
-      f32* values = find(scores, index, item);
+      f32* values = terms + item;
       p.logits(values, false, head, own, vector(item), fired);
       UNROLL for (int i = 0; i < kLanes; ++i) peak = fmaxf(peak, values[i] = inside(item) ? values[i] : lowest());
     }
@@ -110,7 +122,7 @@ class Attention {
     UNROLL for (int item = 0; item < P::kTileColumns / 4; ++item) * find(sums, index, item) *= scale;
 
     UNROLL for (int item = 0; item < kItems; item += kLanes) {
-      f32 *values = find(scores, index, item), lost[kLanes];
+      f32 *values = terms + item, lost[kLanes];
       UNROLL for (int i = 0; i < kLanes; ++i) {
         row.total += values[i] = exp(values[i] - shift);
         lost[i] = __uint_as_float(0x7fffffff);
@@ -119,6 +131,7 @@ class Attention {
       p.weights(lost, false, head, own, vector(item), fired);
       UNROLL for (int i = 0; i < kLanes; ++i) row.keeps_nan |= lost[i] != lost[i];
     }
+    UNROLL for (int item = 0; item < kItems; ++item) * find(scores, index, item) = terms[item];
   }
 
   INLINE void mix(Sums& sums, const Scores& weights, u32 values) const {
@@ -163,8 +176,8 @@ class Attention {
 
   INLINE void attend() const {
     wait_for_inputs();
-    stage_rows<kRows, kKeyBytes>(base, p.q(head, first_query), p.q_stride(), p.queries() - first_query,
-                                 P::kDepth * kItemBytes);
+    stage_rows<kRows, kKeyBytes, false>(base, p.q(head, first_query), p.q_stride(), p.queries() - first_query,
+                                        P::kDepth * kItemBytes);
     stage_keys(0);
     const u32 queries = base + (threadIdx.x / 32 * 16 * P::kRowTiles + left_row()) * kKeyPitch + left_part() * 16;
     Sums sums = {};
@@ -174,6 +187,7 @@ class Attention {
     for (u32 key = 0; key < p.keys(); key += P::kKeys) {
       await_staged<0>();
       if (P::kStages > 1 && key + P::kKeys < p.keys()) stage_keys(key + P::kKeys);
+      if (first_query + threadIdx.x / 32 * 16 * P::kRowTiles >= p.queries()) continue;  // the warp only copies
       const u32 keys = base + stage_at(key) + right_row() * kKeyPitch + right_part() * 16;
       Scores scores = {};
       UNROLL for (int at = 0; at < kKeyBytes; at += 32) {
