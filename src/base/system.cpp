@@ -124,6 +124,16 @@ std::filesystem::path library_path(const void* address) {
   return std::filesystem::absolute(found.dli_fname, ignored).lexically_normal();
 }
 
+std::shared_ptr<void> allocate_aligned(size_t bytes, size_t alignment) {
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t whole = (bytes / alignment + 1) * alignment;
+  void* memory = whole > bytes ? std::aligned_alloc(alignment, whole) : nullptr;
+  if (memory == nullptr) return nullptr;
+  void* first = memory;
+  if (std::align(kHugePage, kHugePage, first, bytes)) madvise(first, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  return {memory, std::free};
+}
+
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";

@@ -35,6 +35,9 @@ void* find_symbol(void* library, const char* name);
 /// The file that holds the code at `address`; by default, Ingot's own.
 std::filesystem::path library_path(const void* address = nullptr);
 
+/// Null if there is no room. A large block asks for huge pages, which are several times faster to touch first.
+std::shared_ptr<void> allocate_aligned(size_t bytes, size_t alignment);
+
 /// The variable's value; empty when it is not set.
 std::string environment(const char* name);
 

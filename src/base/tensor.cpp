@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "base/error.h"
 #include "base/levels.h"
+#include "base/system.h"
 #include "base/tensors.h"
 
 namespace ingot {
@@ -70,10 +70,9 @@ std::string to_string(const Dims& dims) {
 }
 
 Tensor::Tensor(DType dtype, Dims dims) : dtype_(dtype), dims_(std::move(dims)) {
-  constexpr int64_t kAlignment = 64;
-  void* memory = std::aligned_alloc(kAlignment, round_up(static_cast<int64_t>(bytes()) + 1, kAlignment));
-  if (memory == nullptr) fail("out of host memory for a {} tensor of shape {}", name_of(dtype_), to_string(dims_));
-  data_.reset(memory, std::free);
+  constexpr size_t kAlignment = 64;
+  data_ = allocate_aligned(bytes(), kAlignment);
+  if (!data_) fail("out of host memory for a {} tensor of shape {}", name_of(dtype_), to_string(dims_));
 }
 
 Tensor::Tensor(DType dtype, Dims dims, std::shared_ptr<void> data)

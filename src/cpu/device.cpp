@@ -1,7 +1,7 @@
-#include <cstdlib>
 #include <cstring>
 
 #include "base/error.h"
+#include "base/system.h"
 #include "cpu/cpu.h"
 #include "cpu/executable.h"
 #include "cpu/products/onednn.h"
@@ -23,10 +23,9 @@ class HostDevice final : public Device {
   bool is_host() const override { return true; }
 
   Memory allocate(size_t bytes) override {
-    const size_t whole = (bytes / kAlignment + 1) * kAlignment;
-    void* memory = whole > bytes ? std::aligned_alloc(kAlignment, whole) : nullptr;
+    Memory memory = allocate_aligned(bytes, kAlignment);
     if (memory == nullptr) fail("out of memory: could not allocate {} bytes on the CPU", bytes);
-    return {memory, std::free};
+    return memory;
   }
 
   Memory place(const Tensor& constant) override {
