@@ -81,16 +81,7 @@ void Context::download(const DeviceTensor& from, const Tensor& to) {
 }
 
 Tensor download(const DeviceTensor& tensor, const std::string& device) {
-  return reporting_errors([&] {
-    const Tensor copy(tensor.dtype, tensor.dims);
-    if (copy.bytes() == 0) return copy;
-    if (tensor.data == nullptr) fail("expected the address of {} elements to download, found null", copy.count());
-    const std::shared_ptr<Device> owner = api::open_device(device);
-    const std::unique_ptr<Queue> queue = owner->make_queue();
-    queue->download(copy.data(), tensor.data, copy.bytes(), 0);
-    queue->wait();
-    return copy;
-  });
+  return reporting_errors([&] { return runtime::download(*api::open_device(device)->make_queue(), tensor, 0); });
 }
 
 Stream Context::stream() {
@@ -112,9 +103,10 @@ std::vector<StepTime> Context::time_steps(const DeviceTensors& inputs, const Dev
   return in_turn(impl_, [&](Executor& executor) {
     const runtime::StepTimes timed = executor.time_steps(inputs, outputs, stream);
     std::vector<StepTime> steps;
-    for (const Step& step : timed.plan.steps) {
+    for (size_t k = 0; k < timed.steps.size(); ++k) {
+      const Step step = timed.launched(k);
       steps.push_back({step.origins, step.summary, step.operations.evaluate(timed.sizes), timed.bytes(step),
-                       timed.steps[steps.size()].seconds});
+                       timed.steps[k].seconds});
     }
     return steps;
   });

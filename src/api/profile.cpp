@@ -13,7 +13,6 @@
 #include "api/pins.h"
 #include "base/system.h"
 #include "base/tensors.h"
-#include "cuda/launch.h"
 
 namespace ingot {
 namespace {
@@ -34,19 +33,6 @@ passes::Pins pins_of(const Recipe& recipe) {
                            recipe.precision);
 }
 
-/// A GPU's step lists the weights and scratch space of its kernels for every size. The overflow guard, which stands for
-/// no node and reads nothing, lists the outputs that it would poison.
-Step with_launched_buffers(Step step, const Sizes& sizes) {
-  if (step.read_back) return step;
-  if (step.origins.empty() && step.reads.empty()) step.writes.clear();
-  const cuda::StepKernels kernels = cuda::unpack_kernels(step.kernel);
-  const std::vector<BufferId> used = cuda::buffers_of(cuda::nearest_variant(kernels, sizes).launches);
-  for (auto* buffers : {&step.reads, &step.writes}) {
-    std::erase_if(*buffers, [&](BufferId id) { return std::ranges::count(used, id) == 0; });
-  }
-  return step;
-}
-
 }  // namespace
 
 void ProfileReport::save_html(const std::filesystem::path& path) const { save(path, html); }
@@ -59,10 +45,7 @@ ProfileReport profile(const Engine& engine, const ProfileOptions& options) {
     return report_on(
         profiling::measure({recipe, api::plans_of(engine), pins_of(recipe),
                             [&](const Recipe& other) { return api::compile_plans(other, device, options.progress); },
-                            [&](DType dtype, const Dims& dims) { return engine.pinned_tensor(dtype, dims); },
-                            [&](const Step& step, const Sizes& sizes) {
-                              return device->is_host() ? step : with_launched_buffers(step, sizes);
-                            }},
+                            [&](DType dtype, const Dims& dims) { return engine.pinned_tensor(dtype, dims); }},
                            {options.shapes, options.samples, profiling::parse_residence(options.memory),
                             options.batches, options.duration, options.retune, options.progress}));
   });

@@ -1,5 +1,7 @@
 #include "cuda/gpu.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "cuda/device/executable.h"
 #include "cuda/device/queue.h"
@@ -39,6 +41,19 @@ class GpuDevice final : public Device {
   }
   std::unique_ptr<Queue> make_queue() override { return std::make_unique<GpuQueue>(gpu_); }
   std::unique_ptr<Executable> load(const Plan& plan) override { return load_plan(gpu_, plan); }
+  // The overflow guard, which stands for no node and reads nothing, lists the outputs that it would poison.
+  Step as_launched(Step step, const Sizes& sizes) const override {
+    if (step.read_back) return step;
+    if (step.origins.empty() && step.reads.empty()) step.writes.clear();
+    const StepKernels kernels = unpack_kernels(step.kernel);
+    const Variant& variant = nearest_variant(kernels, sizes);
+    step.summary = variant.summary;
+    const std::vector<BufferId> used = buffers_of(variant.launches);
+    for (auto* buffers : {&step.reads, &step.writes}) {
+      std::erase_if(*buffers, [&](BufferId id) { return std::ranges::count(used, id) == 0; });
+    }
+    return step;
+  }
 
   const Gpu& gpu() const { return gpu_; }
 

@@ -80,10 +80,11 @@ using Launches = std::vector<Launch>;
 struct Variant {
   Sizes anchor;
   Launches launches;
+  std::string summary;  // as a Step's
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(anchor, launches);
+    archive(anchor, launches, summary);
   }
 };
 

@@ -72,6 +72,8 @@ class Device {
   virtual Memory place(const Tensor& constant) = 0;
   virtual std::unique_ptr<Queue> make_queue() = 0;
   virtual std::unique_ptr<Executable> load(const Plan& plan) = 0;
+  /// The step with only the kernel and the buffers that it uses at these sizes.
+  virtual Step as_launched(Step step, const Sizes& /*sizes*/) const { return step; }
 };
 
 }  // namespace ingot

@@ -170,7 +170,7 @@ StepTimes Executor::repeat_in_steps(Binding& binding) {
   queue_->wait();
   std::vector<StageTime> times = steps.time_stages(binding.addresses);
   queue_->take_overflow();  // of an input that shares its memory with an output, and so has changed
-  return {plan, steps.sizes(), std::move(times)};
+  return {plans_->device(), plan, steps.sizes(), std::move(times)};
 }
 
 Executor::Binding& Executor::bind_buffers(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream) {
@@ -229,12 +229,17 @@ DeviceTensor Executor::upload(const Tensor& tensor) {
   return {tensor.dtype(), tensor.dims(), memory.get(), memory};
 }
 
-Tensor Executor::download(const DeviceTensor& tensor, Stream stream) {
+Tensor download(Queue& queue, const DeviceTensor& tensor, Stream stream) {
   Tensor copy(tensor.dtype, tensor.dims);
   if (copy.bytes() == 0) return copy;
   if (tensor.data == nullptr) fail("expected the address of {} elements to download, found null", copy.count());
-  queue_->download(copy.data(), tensor.data, copy.bytes(), stream);
-  queue_->wait();
+  queue.download(copy.data(), tensor.data, copy.bytes(), stream);
+  queue.wait();
+  return copy;
+}
+
+Tensor Executor::download(const DeviceTensor& tensor, Stream stream) {
+  Tensor copy = runtime::download(*queue_, tensor, stream);
   overflows_.raise_earlier();
   return copy;
 }

@@ -10,13 +10,18 @@ namespace ingot::runtime {
 
 /// It holds until the executor's next call.
 struct StepTimes {
+  const Device& device;
   const Plan& plan;
   Sizes sizes;  // the measured ones included
   std::vector<StageTime> steps;
 
+  Step launched(size_t step) const { return device.as_launched(plan.steps[step], sizes); }
   /// Of the buffers that a step reads and writes.
   int64_t bytes(const Step& step) const;
 };
+
+/// A copy on the host, ready on return.
+Tensor download(Queue& queue, const DeviceTensor& tensor, Stream stream);
 
 /// Used by one thread at a time. The public Context documents the calls.
 class Executor {

@@ -228,6 +228,8 @@ TEST_F(Tuning, EachAnchorHasItsOwnWinner) {
   const StepKernels kernels = unpack_kernels(plan.steps[1].kernel);
   EXPECT_FALSE(calls_cudnn(nearest_variant(kernels, {1}).launches));
   EXPECT_TRUE(calls_cudnn(nearest_variant(kernels, {4}).launches));
+  EXPECT_THAT(nearest_variant(kernels, {4}).summary, HasSubstr("cuDNN"));
+  EXPECT_THAT(plan.steps[1].summary, HasSubstr("wgmma"));
   EXPECT_FALSE(kernels.fallback.empty());
 }
 

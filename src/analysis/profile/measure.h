@@ -22,8 +22,6 @@ struct Subject {
   std::map<std::string, Precision> pins;      // by whole node names
   Compile compile;                            // for the same device
   std::function<Tensor(DType, Dims)> pinned;  // allocates pinned memory
-  /// The step with only the buffers that it uses at these sizes.
-  std::function<Step(Step, const Sizes&)> as_launched;
 };
 
 Record measure(const Subject& subject, const Settings& settings);

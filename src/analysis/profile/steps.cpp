@@ -47,7 +47,7 @@ std::vector<StepRecord> describe_steps(const Subject& subject, const runtime::St
   for (const StoredTensor& tensor : timed.plan.tensors) storage[tensor.buffer] = tensor.storage;
   std::vector<StepRecord> records;
   for (size_t k = 0; k < timed.steps.size(); ++k) {
-    const Step step = subject.as_launched(timed.plan.steps[k], timed.sizes);
+    const Step step = timed.launched(k);
     if (step.read_back && step.read_back->loop) continue;
     const auto [seconds, runs] = timed.steps[k];
     const auto in_all = [&, runs = runs](int64_t each) {

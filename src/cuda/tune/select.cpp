@@ -170,8 +170,8 @@ class Selection {
     for (const Choice& choice : choices) {
       const auto found = std::ranges::find(choice.candidates, winners_.at(choice.key), &Candidate::name);
       const Candidate winner = found != choice.candidates.end() ? *found : job.reference(workshop_);
-      if (kernels.variants.empty()) step.summary += ": " + winner.name;
-      const Variant& variant = kernels.variants.emplace_back(Variant{*choice.sizes, winner.make()});
+      const Variant& variant =
+          kernels.variants.emplace_back(Variant{*choice.sizes, winner.make(), step.summary + ": " + winner.name});
       const bool sizes_vary = schedule_.plan.min != schedule_.plan.max;
       if (sizes_vary && calls_library(variant.launches) && kernels.fallback.empty())
         kernels.fallback = job.reference(workshop_).make();
@@ -179,6 +179,7 @@ class Selection {
       if (std::holds_alternative<PluginTask>(job.tasks[0].work)) break;
     }
 
+    step.summary = kernels.variants.front().summary;
     Launches all = kernels.fallback;
     for (const Variant& variant : kernels.variants)
       all.insert(all.end(), variant.launches.begin(), variant.launches.end());
@@ -195,7 +196,7 @@ class Selection {
   StepKernels add_guard() {
     const Launches launches = {alarm_launch(workshop_)};
     schedule_.plan.steps.push_back({.summary = "overflow guard", .writes = buffers_of(launches)});
-    return {{{schedule_.plan.opt, launches}}};
+    return {{{schedule_.plan.opt, launches, schedule_.plan.steps.back().summary}}};
   }
 
   // Compiles the sources that have been added since the last call.
