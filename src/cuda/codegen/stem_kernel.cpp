@@ -88,7 +88,22 @@ struct Tile {
   int64_t final_height, final_width, height, width, pitch, rows, plane_cells, shared_bytes;
 };
 
-constexpr int kStemThreads = 256;
+// How a GPU runs a tile.
+struct Team {
+  Team(const Geometry& g, const Tile& tile, const Target& target) {
+    const bool is_narrow = g.packed_columns() <= 64;
+    const int most = is_narrow && target.has_wgmma() ? 3 : 2;  // by registers
+    resident_blocks = std::clamp(static_cast<int>(target.shared_bytes / (tile.shared_bytes + 1024)), 1, most);
+    if (target.has_wgmma()) return;
+    // A warp loads the weights into registers, which takes longer than multiplying 16 rows by them.
+    if (is_narrow) warp_tiles = 2;
+    if (resident_blocks == 1) threads = 512;
+  }
+
+  int64_t rows() const { return threads / 2 * warp_tiles; }
+
+  int resident_blocks, threads = 256, warp_tiles = 1;
+};
 
 Tensor packed_weights(const Geometry& g, const Tensor& weights) {
   const Tensor rounded = for_tensor_cores(weights);
@@ -111,7 +126,7 @@ Tensor packed_weights(const Geometry& g, const Tensor& weights) {
   return packed;
 }
 
-void print_tile(const Geometry& g, const Tile& tile, int warp_tiles, KernelSource& source) {
+void print_tile(const Geometry& g, const Tile& tile, const Team& team, KernelSource& source) {
   source.add(fmt::format("using Element = {};\n", storage_type(g.storage)));
   for (const auto& [name, value] :
        std::initializer_list<std::pair<std::string_view, int64_t>>{{"kChannels", g.channels},
@@ -119,7 +134,7 @@ void print_tile(const Geometry& g, const Tile& tile, int warp_tiles, KernelSourc
                                                                    {"kDepthTaps", g.depth.size},
                                                                    {"kDepthStride", g.depth.stride},
                                                                    {"kDepthBefore", g.depth.before.evaluate({})},
-                                                                   {"kWarpTiles", warp_tiles},
+                                                                   {"kWarpTiles", team.warp_tiles},
                                                                    {"kParts", g.parts},
                                                                    {"kTapsDown", g.window[0].size},
                                                                    {"kChunks", g.packed_chunks()},
@@ -131,7 +146,7 @@ void print_tile(const Geometry& g, const Tile& tile, int warp_tiles, KernelSourc
                                                                    {"kTileWidth", tile.width},
                                                                    {"kPitch", tile.pitch},
                                                                    {"kPlaneCells", tile.plane_cells},
-                                                                   {"kThreads", kStemThreads},
+                                                                   {"kThreads", team.threads},
                                                                    {"kSharedBytes", tile.shared_bytes}}) {
     source.constant(name, value);
   }
@@ -153,16 +168,6 @@ void print_tile(const Geometry& g, const Tile& tile, int warp_tiles, KernelSourc
   source.table("chunk_at", starts);
 }
 
-// Without wgmma a warp loads the weights into registers, which takes longer than multiplying 16 rows by them.
-int warp_tiles(const Geometry& g, const Target& target) {
-  return !target.has_wgmma() && g.packed_columns() <= 64 ? 2 : 1;
-}
-
-int resident_blocks(const Geometry& g, const Tile& tile, const Target& target) {
-  const int most = g.packed_columns() <= 64 && target.has_wgmma() ? 3 : 2;  // by registers
-  return std::clamp(static_cast<int>(target.shared_bytes / (tile.shared_bytes + 1024)), 1, most);
-}
-
 KernelLaunch instantiate(const Stem& stem, const Tile& tile, Workshop& workshop) {
   const Geometry g(stem);
   const BufferId weights =
@@ -172,15 +177,16 @@ KernelLaunch instantiate(const Stem& stem, const Tile& tile, Workshop& workshop)
   source.accessor("weights", weights);
   if (g.pooled) source.accessor("pooled", stem.pool->pool->y.buffer);
   source.add(fmt::format("using Pooled = {};\n", storage_type(g.pooled ? stem.pool->pool->y.storage : g.storage)));
-  print_tile(g, tile, warp_tiles(g, workshop.target), source);
+  const Team team(g, tile, workshop.target);
+  print_tile(g, tile, team, source);
   print_prologue(stem.input, stem.conv->x, 1, source);
   print_epilogue(as_matrix(stem.conv->epilogue),
                  {.stores = g.pooled ? Printer::Stores::Captured : Printer::Stores::Made}, source);
   return source.finish({.function = "stem",
                         .blocks = g.images * tile.count(g),
-                        .threads = kStemThreads,
+                        .threads = team.threads,
                         .shared_bytes = static_cast<int>(tile.shared_bytes)},
-                       "stem.cuh", "Stem<Problem>::run(p)", resident_blocks(g, tile, workshop.target));
+                       "stem.cuh", "Stem<Problem>::run(p)", team.resident_blocks);
 }
 
 bool is_plain_window(const WindowAxis& window) {
@@ -223,21 +229,22 @@ bool is_stem_pool(const LoopTask& task, const ConvTask& conv) {
 std::vector<Candidate> stem_candidates(const Stem& stem, const Sizes& sizes, Workshop& workshop) {
   const Geometry g(stem);
   const Target& target = workshop.target;
-  const int64_t images = g.images.evaluate(sizes), pass_rows = kStemThreads / 2 * warp_tiles(g, target);
+  const int64_t images = g.images.evaluate(sizes);
   // The best tile for each number of resident blocks and each count of row tiles.
   std::map<std::pair<int, int64_t>, std::pair<double, Tile>> best;
   for (int64_t height = 1; height <= 32; ++height) {
     for (int64_t width = 1; width <= 64; ++width) {
       const Tile tile(g, height, width);
+      const Team team(g, tile, target);
       const int64_t cells = g.window[0].stride * tile.plane_cells,
-                    staged = ceil_div(cells, kStemThreads) * g.parts * g.part_items;
+                    staged = ceil_div(cells, team.threads) * g.parts * g.part_items;
       if (tile.shared_bytes > target.shared_bytes_for(1) || (staged > 48 && height * width > 1)) continue;
-      const int blocks = resident_blocks(g, tile, target);
+      const int blocks = team.resident_blocks;
       const auto count = static_cast<double>(ceil_div(images * tile.count(g).evaluate(sizes), target.multiprocessors));
-      const int64_t products = round_up(tile.rows, pass_rows) * (g.packed_chunks() + 16) * g.packed_columns() / 256;
+      const int64_t products = round_up(tile.rows, team.rows()) * (g.packed_chunks() + 16) * g.packed_columns() / 256;
       const auto work = static_cast<double>(products + cells * g.parts);
       const double cycles = count * work + 2500 * std::max(count / blocks, 1.0) - static_cast<double>(width) / 64;
-      const auto [entry, added] = best.try_emplace({blocks, round_up(tile.rows, pass_rows)}, cycles, tile);
+      const auto [entry, added] = best.try_emplace({blocks, round_up(tile.rows, team.rows())}, cycles, tile);
       if (cycles < entry->second.first) entry->second = {cycles, tile};
     }
   }
