@@ -171,6 +171,25 @@ def test_a_recordable_plugin_is_part_of_the_cuda_graph(device, probes, name):
     assert probes.copy_calls() - before == (1 if (device, name) == ("cuda", "RecordedCopy") else 5)
 
 
+@pytest.mark.skipif(ingot.gpu_count() == 0, reason="no GPU")
+def test_the_callers_graph_refuses_a_plugin_that_is_not_recordable():
+    import torch
+
+    model = parse("g (float[4, 6] x) => (float[4, 6] y) { a = Neg(x) y = test.DirectCopy(a) }")
+    context, x = ingot.build(model, device="cuda").context(), torch.ones(4, 6, device="cuda")
+    y = torch.empty_like(x)
+
+    def enqueue():
+        context.enqueue({"x": x}, {"y": y}, torch.cuda.current_stream().cuda_stream)
+
+    enqueue()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(ingot.Error, match="not marked as recordable"):
+        enqueue()
+    y.zero_()
+    enqueue()
+    assert torch.equal(y, -x)
+
+
 def test_each_context_has_one_instance_and_ends_it(device, probes):
     gc.collect()
     before = probes.living_probes()
