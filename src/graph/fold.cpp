@@ -12,7 +12,7 @@ namespace {
 using Extents = std::vector<Expr>;
 
 // Beyond these, a result is better made on the device than stored, or than computed by the naive evaluator.
-constexpr int64_t kMaxIota = 1 << 12, kMaxGrowth = 1 << 18, kMaxProducts = 1 << 27;
+constexpr int64_t kMaxIota = 1 << 12, kMaxGrowth = 1 << 18, kMaxGathered = 1 << 22, kMaxProducts = 1 << 27;
 constexpr int kMaxViews = 4;
 
 template <class... Ops>
@@ -67,6 +67,8 @@ std::optional<Tensor> fold_constants(const Graph& graph, const Op& op, std::span
   }
   int64_t limit = std::max(2 * stored, kMaxGrowth);
   if (is<op::Iota>(op)) limit = kMaxIota;
+  // Gathering is slow where it is fused, as in the bias of an attention.
+  if (is<op::Gather>(op)) limit = std::max(limit, kMaxGathered);
   if (is<op::Broadcast>(op)) limit = is_float(dtype) ? 0 : kMaxExtents;
   if (is_view(op)) limit = std::max(stored, kMaxExtents);
   if (largest > limit || !has_constant_offsets(op)) return {};

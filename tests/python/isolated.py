@@ -51,5 +51,5 @@ def run_python(code, model, device="cpu", **variables):
         capture_output=True,
         input=model.SerializeToString(),
     )
-    assert done.returncode == 0, done.stderr.decode()
+    assert done.returncode == 0, f"status {done.returncode}: {done.stderr.decode()}"
     return done.stdout.decode()

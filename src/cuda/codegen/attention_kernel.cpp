@@ -104,7 +104,7 @@ Launches instantiate(const Attention& attention, const AttentionTiling& t, Works
   source.constant("kColumns", t.columns);
   source.constant("kTileColumns", t.tile_columns);
   source.constant("kSharedBytes", t.shared_bytes);
-  const int run = t.keys >= 32 ? 8 : 4;
+  const int run = std::max(lanes_along(attention.logits.axes[2], t.keys >= 32 ? 8 : 4).count, 2);
   source.constant("kRun", run);
   print_program("logits", attention.logits, run, Printer::Stores::Captured, source);
   source.constant("kKeyLanes", print_program("weights", attention.weights, run, Printer::Stores::Captured, source));

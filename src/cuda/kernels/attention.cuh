@@ -55,7 +55,7 @@ class Attention {
   static INLINE f32 exp(f32 x) { return fast_exp2(x * 1.44269504F); }
 
   // The order of a tile's keys is free. In this one a thread's scores are of kRun neighbours, so that it loads a bias
-  // or a mask in wide accesses.
+  // or a mask in wide accesses. At 2, the keys are in their own order.
   static INLINE u32 key_in_row(u32 row) {
     constexpr u32 kGroup = 4 * P::kRun;
     return row / kGroup * kGroup + row % 8 / 2 * P::kRun + row % kGroup / 8 * 2 + row % 2;
