@@ -190,7 +190,7 @@ const std::vector<Layer>& layers() {
            }),
       make("attention", {kBatch, kLength, 48}, attention),
       make("long_attention", {2, 150, 8}, masked_attention(64, 64)),
-      make("biased_attention", {kBatch, 88, 8}, masked_attention(32, 32)),
+      make("even_attention", {kBatch, 88, 8}, masked_attention(32, 32)),
       make("odd_attention", {kBatch, 37, 8}, masked_attention(13, 5)),
       make("wide_attention", {1, 64, 8}, masked_attention(72, 200)),
       make("small_volume", {1, 8, 4, 9, 17}, [](Network& net, ValueId x) { return norm_block(net, x, 8); }),

@@ -98,6 +98,22 @@ def test_a_row_with_every_key_masked_is_nan_unless_the_model_replaces_it(device)
     np.testing.assert_array_equal(np.isnan(y), np.broadcast_to(~inputs["keep"].any(-1, keepdims=True), y.shape))
 
 
+@pytest.mark.parametrize("tokens", [392, 394, 396, 397])
+def test_a_bias_by_relative_position_is_gathered_once(device, tokens):
+    sizes = {name: (2, 4, tokens, 16) for name in "qkv"}
+    ports = ", ".join(f"float{list(shape)} {name}" for name, shape in sizes.items())
+    model = make_model(
+        f"""({ports}) => (float[2,4,{tokens},16] y) {{ {SCORES}  rows = Gather (table, distance)
+          bias = Transpose <perm = [2,0,1]> (rows)  a = Add (s, bias)  p = Softmax (a)  {MIX} }}""",
+        table=(2 * tokens, 4),
+        distance=np.subtract.outer(np.arange(tokens), np.arange(tokens)) + tokens,
+    )
+    engine = check(model, device, {name: (size, size) for name, size in sizes.items()}, precision="fp16", error=3e-3)
+    assert fused_steps(engine) == 1
+    origins = [name for step in engine.describe()["plans"][0]["steps"] for name in step["origins"]]
+    assert not any(name.startswith("Gather") for name in origins)
+
+
 def test_the_scores_of_a_long_sequence_take_no_memory():
     engine = ingot.build(attention(SPELLINGS["plain"]), device="cpu", shapes=shapes(1, 16384, 16384))
     assert engine.describe()["plans"][0]["arena_bytes"] < 16384 * 16 * 4 * 8

@@ -187,7 +187,6 @@ class Attention {
     for (u32 key = 0; key < p.keys(); key += P::kKeys) {
       await_staged<0>();
       if (P::kStages > 1 && key + P::kKeys < p.keys()) stage_keys(key + P::kKeys);
-      if (first_query + threadIdx.x / 32 * 16 * P::kRowTiles >= p.queries()) continue;  // the warp only copies
       const u32 keys = base + stage_at(key) + right_row() * kKeyPitch + right_part() * 16;
       Scores scores = {};
       UNROLL for (int at = 0; at < kKeyBytes; at += 32) {
