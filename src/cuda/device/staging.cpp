@@ -8,7 +8,7 @@
 namespace ingot::cuda {
 namespace {
 
-constexpr size_t kChunkBytes = size_t{512} << 10, kLeastBytes = 4 * kChunkBytes;
+constexpr size_t kChunkBytes = size_t{1} << 20, kLeastBytes = 2 * kChunkBytes;
 constexpr int kMostLanes = 8;
 
 void wait_for(const Owned<CUevent>& event) { check(driver().cuEventSynchronize(event.get()), "running on the GPU"); }
