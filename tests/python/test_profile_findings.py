@@ -187,7 +187,7 @@ def plant_untuned_shape():
     return engine, {"shapes": {"v0": (1, 2**18)}}
 
 
-@pytest.mark.parametrize("cause", ["device_full", "pageable_copy", "launch_latency", "hidden_wait"])
+@pytest.mark.parametrize("cause", ["device_full", "pageable_copy", "launch_latency", "hidden_wait", "untuned_shape"])
 def test_a_cause_recorded_on_an_h100_is_the_first_finding(cause):
     """Each file is the report on the plant of its name, without the findings."""
     report = ingot.read_profile(Path(__file__).parents[1] / "data" / "profiles" / f"{cause}.json")
