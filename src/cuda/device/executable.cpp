@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/system.h"
 #include "cuda/device/nvtx.h"
 #include "cuda/device/plugin_steps.h"
 #include "cuda/device/queue.h"
@@ -31,7 +32,7 @@ class GraphLauncher final : public Launcher {
   void launch(Addresses addresses, Stream stream) override {
     const NvtxRange range(name_);
     queue_.submit(stream, [this, &addresses](CUstream handle, bool recording) {
-      CUgraphExec graph = recording ? nullptr : graph_for(addresses);
+      CUgraphExec graph = recording || !uses_graphs_ ? nullptr : graph_for(addresses);
       if (graph == nullptr) return enqueue(addresses, handle);
       check(driver().cuGraphLaunch(graph, handle), "launching the network");
     });
@@ -74,6 +75,7 @@ class GraphLauncher final : public Launcher {
   std::vector<NamedCall> calls_;
   std::string name_;
   GpuQueue& queue_;
+  const bool uses_graphs_ = environment("INGOT_CUDA_GRAPHS") != "0";
   std::list<Recording> recordings_;  // the latest first
 };
 
