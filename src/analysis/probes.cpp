@@ -32,7 +32,7 @@ std::vector<bool> find_observable(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (is<op::Loop, op::Repeat>(node)) depth += is<op::Loop>(node) ? 1 : -1;
     // A probe would see only a loop's last iteration, and would make a branch run where its guards do not hold.
-    observable[node.outputs[0]] = depth == 0 && phases[node.outputs[0]].when == 1;
+    observable[node.result] = depth == 0 && phases[node.result].when == 1;
   }
   return observable;
 }

@@ -19,8 +19,8 @@ std::vector<bool> choose_probes(const Graph& graph) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (is<op::Conv, op::Matmul>(*node)) {
       for (const ValueId v : node->inputs) probed[v] = true;
-    } else if (probed[node->outputs[0]] && passes::inherits_range(graph, *node)) {
-      probed[node->outputs[0]] = false;
+    } else if (probed[node->result] && passes::inherits_range(graph, *node)) {
+      probed[node->result] = false;
       for (const ValueId v : passes::carried_operands(graph, *node)) probed[v] = true;
     }
   }

@@ -50,9 +50,9 @@ std::string_view to_text(std::span<const std::byte> bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-Compiled compiled_of(const runtime::PlanSet& plans) {
-  Compiled compiled{plans.signature(), {}};
-  for (const auto& loaded : plans.built()) compiled.plans.push_back(loaded->plan);
+CompiledView compiled_of(const runtime::PlanSet& plans) {
+  CompiledView compiled{plans.signature(), {}};
+  for (const auto& loaded : plans.built()) compiled.plans.push_back(&loaded->plan);
   return compiled;
 }
 

@@ -307,12 +307,10 @@ std::vector<BufferId> writes(const Attention& a) { return writes(Task{LoopTask{a
 
 Step begin_attention_step(std::span<const Task> tasks) {
   const auto &first = std::get<MatmulTask>(tasks.front().work), &second = std::get<MatmulTask>(tasks.back().work);
-  Step step{.summary = fmt::format("attention {} over {}", to_string(first.a.shape), to_string(second.b.shape)),
+  Step step{.origins = origins_of(tasks).names(),
+            .summary = fmt::format("attention {} over {}", to_string(first.a.shape), to_string(second.b.shape)),
             .when = tasks[0].phase.when};
-  for (const Task& task : tasks) {
-    step.origins = passes::joined(step.origins, task.origins);
-    step.operations += begin_step(task).operations;
-  }
+  for (const Task& task : tasks) step.operations += begin_step(task).operations;
   return step;
 }
 

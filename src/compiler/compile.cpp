@@ -11,29 +11,33 @@
 namespace ingot {
 namespace {
 
-constexpr size_t kSimplifyingPasses = 9, kPasses = kSimplifyingPasses + 5;
+constexpr size_t kSimplifyingPasses = 8, kPasses = kSimplifyingPasses + 5;
 
-/// Verifies the result of each pass, and counts it.
-struct Checker {
+/// Puts the result of each pass in the graph's place, verifies it, and counts the pass.
+struct Pipeline {
+  Graph& graph;
   const ProgressCallback& progress;
   size_t done = 0;
 
-  Graph operator()(std::string_view pass, Graph result) {
-    verify(result, pass);
+  void operator()(std::string_view pass, std::optional<Graph> result) {
+    if (result) {
+      graph = std::move(*result);
+      verify(graph, pass);
+    }
     report(progress, "optimizing", ++done, kPasses);
-    return result;
   }
 };
 
 Graph run_passes(Graph graph, Precision precision, const ProgressCallback& progress,
                  const passes::PrecisionHints& hints) {
   graph = simplify_graph(std::move(graph), progress);
-  Checker checked{progress, kSimplifyingPasses};
-  graph = checked("the choice of precision", passes::choose_precision(graph, base_precision(precision), hints));
-  graph = checked("the narrowing of products", passes::narrow_products(graph, precision, hints));
-  graph = checked("quantization", passes::quantize(graph, precision, hints));
-  graph = checked("the sharing of waits", passes::share_waits(graph));
-  return checked("the choice of layouts", passes::choose_layouts(graph));
+  Pipeline apply{graph, progress, kSimplifyingPasses};
+  apply("the choice of precision", passes::choose_precision(graph, base_precision(precision), hints));
+  apply("the narrowing of products", passes::narrow_products(graph, precision, hints));
+  apply("quantization", passes::quantize(graph, precision, hints));
+  apply("the sharing of waits", passes::share_waits(graph));
+  apply("the choice of layouts", passes::choose_layouts(graph));
+  return graph;
 }
 
 Plan begin_plan(const Graph& graph) {
@@ -50,16 +54,17 @@ Plan begin_plan(const Graph& graph) {
 }  // namespace
 
 Graph simplify_graph(Graph graph, const ProgressCallback& progress) {
-  Checker checked{progress};
-  graph = checked("import", std::move(graph));
-  graph = checked("simplification", passes::simplify(graph));
-  graph = checked("movement simplification", passes::simplify_movement(graph));
-  graph = checked("concat nesting", passes::nest_concats(graph));
-  graph = checked("scale folding", passes::fold_scales(graph));
-  graph = checked("projection merging", passes::merge_projections(graph));
-  graph = checked("scatter merging", passes::gather_scattered_rows(graph));
-  graph = checked("the second simplification", passes::simplify(graph));
-  return checked("output separation", passes::separate_outputs(graph));
+  verify(graph, "import");
+  Pipeline apply{graph, progress};
+  apply("simplification", passes::simplify(graph));
+  apply("movement simplification", passes::simplify_movement(graph));
+  apply("concat nesting", passes::nest_concats(graph));
+  apply("scale folding", passes::fold_scales(graph));
+  apply("projection merging", passes::merge_projections(graph));
+  apply("scatter merging", passes::gather_scattered_rows(graph));
+  apply("the second simplification", passes::simplify(graph));
+  apply("output separation", passes::separate_outputs(graph));
+  return graph;
 }
 
 Schedule make_schedule(Graph graph, Precision precision, const ProgressCallback& progress,

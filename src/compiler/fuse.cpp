@@ -16,7 +16,7 @@ namespace {
 
 /// The tasks that run in the place of `node`.
 void lower(const fusion::Fusion& fusion, const Node& node, std::vector<Task>& tasks) {
-  const ValueId value = node.outputs[0];
+  const ValueId value = node.result;
   if (!fusion.groups.floats(value)) {
     const int group = fusion.groups.of[value];
     if (fusion.groups.list[group].members.back() == value) tasks.push_back(lower_group(fusion, group));
@@ -32,6 +32,7 @@ void drop_unread_tasks(Schedule& schedule) {
   std::vector<bool> needed;
   for (const Buffer& buffer : schedule.plan.buffers) needed.push_back(buffer.kind == Buffer::Kind::Output);
   std::vector<Task> kept;
+  kept.reserve(schedule.tasks.size());
   for (auto task = schedule.tasks.rbegin(); task != schedule.tasks.rend(); ++task) {
     const auto is_needed = [&](BufferId buffer) -> bool { return needed[buffer]; };
     if (!std::holds_alternative<ReadBack>(task->work) && std::ranges::none_of(writes(*task), is_needed)) continue;
@@ -49,7 +50,7 @@ void name_copies(std::vector<Task>& tasks) {
     const BufferId buffer = writes(*task)[0];
     const auto reader =
         std::find_if(task, tasks.end(), [&](const Task& t) { return std::ranges::count(reads(t), buffer) > 0; });
-    if (reader != tasks.end() && !reader->origins.empty()) task->origins = {reader->origins[0]};
+    if (reader != tasks.end() && !reader->origins.empty()) task->origins = Origins(reader->origins.front());
   }
 }
 
@@ -60,16 +61,17 @@ void fuse(const Graph& graph, Schedule& schedule, const ProgressCallback& progre
   const fusion::Stores stores = fusion::choose_stores(graph, groups);
   fusion::Buffers buffers(graph, schedule);
   const std::vector<Phase> phases = find_phases(graph);
+  std::set<int> listed;
   for (size_t n = 0; n < graph.nodes.size(); ++n) {
     if (n % 64 == 0) report(progress, "fusing", n, graph.nodes.size());
     const Node& node = graph.nodes[n];
     if (is_standalone(node.op)) {
-      fusion::lower_standalone(graph, node, phases[node.outputs[0]], buffers, schedule.tasks);
+      fusion::lower_standalone(graph, node, phases[node.result], buffers, schedule.tasks);
       continue;
     }
     const size_t first = schedule.tasks.size();
-    lower({graph, groups, stores, buffers}, node, schedule.tasks);
-    for (Task& task : std::span(schedule.tasks).subspan(first)) task.phase = phases[node.outputs[0]];
+    lower({graph, groups, stores, buffers, listed}, node, schedule.tasks);
+    for (Task& task : std::span(schedule.tasks).subspan(first)) task.phase = phases[node.result];
   }
   fusion::order_stages(schedule.tasks);
   schedule.plan.tensors = fusion::list_stored_tensors(graph, stores, buffers);

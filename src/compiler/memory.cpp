@@ -68,51 +68,80 @@ int64_t largest_value(const Expr& bytes) {
   return std::min(bytes.range().hi, shifted.range().hi);
 }
 
+/// Stretches of the arena, from start to end. None touches another.
+class Occupied {
+ public:
+  void add(int64_t start, int64_t end) {
+    auto next = stretches_.upper_bound(start);
+    auto own = next != stretches_.begin() && std::prev(next)->second >= start
+                   ? std::prev(next)
+                   : stretches_.emplace_hint(next, start, end);
+    for (; next != stretches_.end() && next->first <= end; next = stretches_.erase(next)) {
+      end = std::max(end, next->second);
+    }
+    own->second = std::max(own->second, end);
+  }
+  void add(const Block& block) { add(block.offset, block.offset + block.bytes); }
+  void add(const Occupied& other) {
+    for (const auto& [start, end] : other.stretches_) add(start, end);
+  }
+
+  /// The start of the tightest gap that holds `bytes`, or else the end.
+  int64_t best_fit(int64_t bytes) const {
+    int64_t free = 0, best = -1, best_gap = 0;
+    for (const auto& [start, end] : stretches_) {
+      const int64_t gap = start - free;
+      if (gap >= bytes && (best < 0 || gap < best_gap)) {
+        best = free;
+        best_gap = gap;
+      }
+      free = end;
+    }
+    return best < 0 ? free : best;
+  }
+
+ private:
+  std::map<int64_t, int64_t> stretches_;
+};
+
 /// The blocks that have an offset, filed by periods of steps so that a long plan need not search them all.
 class Placed {
  public:
   explicit Placed(size_t steps) : periods_(steps / kSteps + 1) {}
 
   void add(const Block& block) {
-    periods_[block.first / kSteps].starting.push_back(block);
-    for (int p = block.first / kSteps + 1; p <= block.last / kSteps; ++p) periods_[p].lasting.push_back(block);
+    for (int p = block.first / kSteps; p <= block.last / kSteps; ++p) {
+      periods_[p].ever.add(block);
+      spans(block, p) ? periods_[p].always.add(block) : periods_[p].passing.push_back(block);
+    }
   }
 
-  /// Those that are alive at some step with `block`, by offset.
-  std::vector<Block> beside(const Block& block) const {
-    std::vector<Block> found;
-    const auto search = [&](const std::vector<Block>& others) {
-      std::ranges::copy_if(others, std::back_inserter(found),
-                           [&](const Block& other) { return block.first <= other.last && other.first <= block.last; });
-    };
-    search(periods_[block.first / kSteps].lasting);
-    for (int p = block.first / kSteps; p <= block.last / kSteps; ++p) search(periods_[p].starting);
-    std::ranges::stable_sort(found, {}, &Block::offset);
+  /// What they hold at some step of the block's life.
+  Occupied beside(const Block& block) const {
+    Occupied found;
+    for (int p = block.first / kSteps; p <= block.last / kSteps; ++p) {
+      found.add(spans(block, p) ? periods_[p].ever : periods_[p].always);
+      if (spans(block, p)) continue;
+      for (const Block& other : periods_[p].passing) {
+        if (block.first <= other.last && other.first <= block.last) found.add(other);
+      }
+    }
     return found;
   }
 
  private:
   static constexpr int kSteps = 256;
   struct Period {
-    std::vector<Block> starting, lasting;  // in it, and from before it
+    Occupied ever, always;
+    std::vector<Block> passing;  // those that start or end in it
   };
+
+  static bool spans(const Block& block, int period) {
+    return block.first < period * kSteps && (period + 1) * kSteps <= block.last;
+  }
 
   std::vector<Period> periods_;
 };
-
-/// The start of the tightest gap among `others`, which are sorted by offset, or else the end.
-int64_t best_fit(const Block& block, const std::vector<Block>& others) {
-  int64_t end = 0, best = -1, best_gap = 0;
-  for (const Block& other : others) {
-    const int64_t gap = other.offset - end;
-    if (gap >= block.bytes && (best < 0 || gap < best_gap)) {
-      best = end;
-      best_gap = gap;
-    }
-    end = std::max(end, other.offset + other.bytes);
-  }
-  return best < 0 ? end : best;
-}
 
 }  // namespace
 
@@ -137,7 +166,7 @@ void plan_memory(Plan& plan) {
   Placed placed(plan.steps.size());
   plan.arena_bytes = 0;
   for (Block& block : blocks) {
-    block.offset = plan.buffers[block.buffer].place = best_fit(block, placed.beside(block));
+    block.offset = plan.buffers[block.buffer].place = placed.beside(block).best_fit(block.bytes);
     placed.add(block);
     plan.arena_bytes = std::max(plan.arena_bytes, block.offset + block.bytes);
   }

@@ -152,12 +152,18 @@ std::vector<BufferId> writes(const Task& task) {
   return buffers;
 }
 
+Origins origins_of(std::span<const Task> tasks) {
+  Origins all;
+  for (const Task& task : tasks) all = joined(all, task.origins);
+  return all;
+}
+
 Step begin_step(const Task& task) {
   const auto* read_back = std::get_if<ReadBack>(&task.work);
   const View* left = left_operand(task);
   const auto levels = left && left->is_steps ? std::optional(left->storage) : std::nullopt;
   const std::string type = levels ? fmt::format("{} ", name_of(precision_of(*levels))) : "";
-  return {.origins = task.origins,
+  return {.origins = task.origins.names(),
           .summary = type + std::visit([](const auto& work) { return summary_of(work); }, task.work),
           .reads = reads(task),
           .writes = writes(task),

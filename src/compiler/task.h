@@ -77,7 +77,7 @@ struct PluginTask {
 struct Task {
   /// A ReadBack gets a step without kernels.
   std::variant<LoopTask, ConvTask, MatmulTask, StandaloneTask, PluginTask, ReadBack> work;
-  std::vector<std::string> origins;
+  Origins origins;
   Phase phase;  // one step covers only tasks of one phase
 };
 
@@ -92,6 +92,8 @@ const View* left_operand(const Task& task);
 /// The buffers that a task reads and writes, each once.
 std::vector<BufferId> reads(const Task& task);
 std::vector<BufferId> writes(const Task& task);
+
+Origins origins_of(std::span<const Task> tasks);
 
 /// A step with the task's origins, reads, writes and operation count, and a summary such as "conv 3x3/2 64->128".
 Step begin_step(const Task& task);

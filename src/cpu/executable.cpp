@@ -105,8 +105,9 @@ class HostLauncher final : public Launcher {
 
 class HostExecutable final : public Executable {
  public:
-  explicit HostExecutable(const Plan& plan) : plan_(plan), weights_(plan) {
-    for (const Step& step : plan.steps) {
+  HostExecutable(const Plan& plan, std::span<const Step> steps) : plan_(plan), weights_(plan) {
+    kernels_.reserve(steps.size());
+    for (const Step& step : steps) {
       for (Kernel& kernel : unpack_kernels(step.kernel)) kernels_.push_back(std::move(kernel));
     }
   }
@@ -152,6 +153,8 @@ class HostExecutable final : public Executable {
 
 std::unique_ptr<Queue> make_host_queue() { return std::make_unique<HostQueue>(); }
 
-std::unique_ptr<Executable> load_plan(const Plan& plan) { return std::make_unique<HostExecutable>(plan); }
+std::unique_ptr<Executable> load_plan(const Plan& plan, std::span<const Step> steps) {
+  return std::make_unique<HostExecutable>(plan, steps);
+}
 
 }  // namespace ingot::cpu

@@ -40,7 +40,9 @@ class GpuDevice final : public Device {
     return gpu_.place(constant);
   }
   std::unique_ptr<Queue> make_queue() override { return std::make_unique<GpuQueue>(gpu_); }
-  std::unique_ptr<Executable> load(const Plan& plan) override { return load_plan(gpu_, plan); }
+  std::unique_ptr<Executable> load(const Plan& plan, std::span<const Step> steps) override {
+    return load_plan(gpu_, plan, steps);
+  }
   // The overflow guard, which stands for no node and reads nothing, lists the outputs that it would poison.
   Step as_launched(Step step, const Sizes& sizes) const override {
     if (step.read_back) return step;

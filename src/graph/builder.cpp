@@ -43,12 +43,20 @@ Shape with_rank(Shape shape, size_t rank) {
 
 }  // namespace
 
-ValueId Builder::append(Op op, std::vector<ValueId> inputs, Type type) {
+bool Builder::TypeLess::operator()(const Type& a, const Type& b) const {
+  if (a.dtype != b.dtype) return a.dtype < b.dtype;
+  return std::lexicographical_compare_three_way(a.shape.begin(), a.shape.end(), b.shape.begin(), b.shape.end(),
+                                                [](const Expr& x, const Expr& y) { return compare(x, y); }) < 0;
+}
+
+ValueId Builder::append(Op op, std::vector<ValueId> inputs, const Type& type) {
   if (graph_.nodes.size() >= kMostNodes)
     fail("expected a model of at most {} primitive operations, found more", kMostNodes);
   const auto id = static_cast<ValueId>(graph_.values.size());
-  graph_.values.push_back({type, static_cast<int>(graph_.nodes.size()), type.dtype, row_major(type.shape.size())});
-  graph_.nodes.push_back({std::move(op), std::move(inputs), {id}, origins_});
+  const auto [blank, is_new] = blanks_.try_emplace(type);
+  if (is_new) blank->second = {type, 0, type.dtype, row_major(type.shape.size())};
+  graph_.values.emplace_back(blank->second).producer = static_cast<int>(graph_.nodes.size());
+  graph_.nodes.push_back({std::move(op), std::move(inputs), id, origins_});
   return id;
 }
 
@@ -71,8 +79,8 @@ ValueId Builder::add(Op op, std::vector<ValueId> inputs) {
   std::vector<Type> operands;
   operands.reserve(inputs.size());
   for (ValueId v : inputs) operands.push_back(type(v));
-  Type result = infer(op, operands)[0];
-  if (folding_ == Folding::Off) return append(std::move(op), std::move(inputs), std::move(result));
+  const Type result = infer(op, operands);
+  if (folding_ == Folding::Off) return append(std::move(op), std::move(inputs), result);
 
   if (auto folded = hoist_broadcasts(op, inputs, result.shape)) return *folded;
   if (const auto* concat = std::get_if<op::Concat>(&op); concat && result.shape[concat->axis] != 0) {
@@ -82,8 +90,8 @@ ValueId Builder::add(Op op, std::vector<ValueId> inputs) {
   if (std::holds_alternative<op::Broadcast>(op) && graph_.made_by<op::Broadcast>(inputs[0])) {
     inputs = graph_.producer(inputs[0]).inputs;
   }
-  if (auto folded = fold(graph_, op, inputs, result)) return append(std::move(*folded), {}, std::move(result));
-  return append(std::move(op), std::move(inputs), std::move(result));
+  if (auto folded = fold(graph_, op, inputs, result)) return append(std::move(*folded), {}, result);
+  return append(std::move(op), std::move(inputs), result);
 }
 
 Expr Builder::size(std::string name, Range range, int64_t opt) {
@@ -108,8 +116,8 @@ Expr Builder::measure(ValueId count, const Expr& bound, std::string name) {
   return result;
 }
 
-ValueId Builder::input(std::string name, Type type) {
-  const ValueId value = append(op::Input{}, {}, std::move(type));
+ValueId Builder::input(std::string name, const Type& type) {
+  const ValueId value = append(op::Input{}, {}, type);
   graph_.values[value].tensor = name;
   graph_.inputs.push_back({std::move(name), value});
   return value;
@@ -122,9 +130,7 @@ ValueId Builder::constant(Tensor value) { return add(op::Constant{std::move(valu
 ValueId Builder::scalar(DType dtype, Scalar value) { return constant(filled(dtype, {}, value)); }
 
 int64_t Builder::typical(const Expr& expr) const {
-  Sizes opt;
-  for (const SizeInfo& size : graph_.sizes) opt.push_back(size.opt);
-  return expr.evaluate(opt);
+  return expr.substitute([&](const Symbol& size) { return Expr(graph_.sizes[size.id].opt); }).evaluate({});
 }
 
 /// Whether to take `extent` for a 1 that repeats to `other`. A symbolic one is taken for what it typically is.
@@ -191,7 +197,7 @@ void Builder::require(const Expr& nonnegative, const std::string& reason) {
   if (range.hi < 0) fail("{}", reason);
   const Expr guard = condition_ != 1 && is_measured(graph_, nonnegative) ? condition_ * nonnegative : nonnegative;
   if (range.lo >= 0 || std::ranges::count(graph_.guards, guard, &Guard::nonnegative) > 0) return;
-  graph_.guards.push_back({guard, origins_.empty() ? reason : fmt::format("node '{}': {}", origins_[0], reason)});
+  graph_.guards.push_back({guard, origins_.empty() ? reason : fmt::format("node '{}': {}", origins_.front(), reason)});
 }
 
 void Builder::require_equal(const Expr& a, const Expr& b, const std::string& reason) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+
 #include "graph/graph.h"
 
 namespace ingot {
@@ -20,22 +22,22 @@ class Builder {
   DType dtype(ValueId v) const { return graph_.type(v).dtype; }
 
   /// The ONNX nodes that the next nodes stand for.
-  const std::vector<std::string>& origins() const { return origins_; }
-  void set_origins(std::vector<std::string> origins) { origins_ = std::move(origins); }
+  const Origins& origins() const { return origins_; }
+  void set_origins(Origins origins) { origins_ = std::move(origins); }
+  void set_origin(std::string name) { origins_ = Origins(std::move(name)); }
 
   /// 1 in the runs that need the next nodes, and 0 in the rest. Measures, and guards on measured sizes, apply only
   /// there.
   const Expr& condition() const { return condition_; }
   void set_condition(Expr condition) { condition_ = std::move(condition); }
 
-  /// Appends a primitive that has one result.
   ValueId add(Op op, std::vector<ValueId> inputs = {});
 
   Expr size(std::string name, Range range, int64_t opt);
   /// A new size that takes the value of `count`, an int64 scalar, during the run. A value outside 0 ... bound is an
   /// error then. `name` says what is counted, as in "the number of boxes kept".
   Expr measure(ValueId count, const Expr& bound, std::string name);
-  ValueId input(std::string name, Type type);
+  ValueId input(std::string name, const Type& type);
   void output(std::string name, ValueId value);
   ValueId constant(Tensor value);
   ValueId scalar(DType dtype, Scalar value);
@@ -56,14 +58,19 @@ class Builder {
   void require_equal(const Expr& a, const Expr& b, const std::string& reason);
 
  private:
-  ValueId append(Op op, std::vector<ValueId> inputs, Type type);
+  struct TypeLess {
+    bool operator()(const Type& a, const Type& b) const;
+  };
+
+  ValueId append(Op op, std::vector<ValueId> inputs, const Type& type);
   std::optional<ValueId> hoist_broadcasts(const Op& op, const std::vector<ValueId>& inputs, const Shape& shape);
   bool stretches(const Expr& extent, const Expr& other) const;
 
   Graph& graph_;
   Folding folding_;
-  std::vector<std::string> origins_;
+  Origins origins_;
   Expr condition_ = 1;
+  std::map<Type, Value, TypeLess> blanks_;  // what each new value of a type starts as
 };
 
 }  // namespace ingot

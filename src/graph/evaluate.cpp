@@ -304,8 +304,8 @@ struct Evaluator {
 
 }  // namespace
 
-std::vector<Tensor> evaluate(const Op& op, std::span<const Tensor> operands, const Sizes& sizes) {
-  return {std::visit(Evaluator{operands, sizes}, op)};
+Tensor evaluate(const Op& op, std::span<const Tensor> operands, const Sizes& sizes) {
+  return std::visit(Evaluator{operands, sizes}, op);
 }
 
 }  // namespace ingot

@@ -6,7 +6,7 @@
 namespace ingot {
 
 /// Sums are kept in double.
-std::vector<Tensor> evaluate(const Op& op, std::span<const Tensor> operands, const Sizes& sizes);
+Tensor evaluate(const Op& op, std::span<const Tensor> operands, const Sizes& sizes);
 
 /// Reads the sizes off the inputs' shapes. Storage types and layouts take no part.
 std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs);

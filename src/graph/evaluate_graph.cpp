@@ -44,7 +44,7 @@ class Walk {
     // Counting the uses backwards skips dead nodes, and lets each value go after its last reader.
     for (const Port& port : graph.outputs) ++uses_[port.value];
     for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      if (is_landmark(node->op)) ++uses_[node->outputs[0]];
+      if (is_landmark(node->op)) ++uses_[node->result];
       if (!is_used(*node)) continue;
       for (const ValueId v : node->inputs) ++uses_[v];
     }
@@ -59,9 +59,7 @@ class Walk {
   }
 
  private:
-  bool is_used(const Node& node) const {
-    return std::ranges::any_of(node.outputs, [&](ValueId v) { return uses_[v] > 0; });
-  }
+  bool is_used(const Node& node) const { return uses_[node.result] > 0; }
 
   /// Checks the guards whose last size to be measured is `size`, or with -1 those that need none.
   void check_guards(int size) const {
@@ -99,18 +97,17 @@ class Walk {
     for (const ValueId v : node.inputs) {
       operands.push_back(frees && --uses_[v] == 0 ? std::exchange(values_[v], {}) : values_[v]);
     }
-    const bool is_needed = phases_[node.outputs[0]].when.evaluate(sizes_) != 0;
+    const bool is_needed = phases_[node.result].when.evaluate(sizes_) != 0;
     if (const auto* measure = std::get_if<op::Measure>(&node.op)) {
       set_measured(measure->size, is_needed ? *operands[0].data<int64_t>() : 0);
     }
     if (!is_needed) return;
     if (const auto* stack = std::get_if<op::Stack>(&node.op)) {
-      const Tensor& rows = values_[node.outputs[0]] = Tensor(stack->dtype, evaluate(stack->shape, sizes_));
+      const Tensor& rows = values_[node.result] = Tensor(stack->dtype, evaluate(stack->shape, sizes_));
       std::ranges::copy(stacks_[{node.inputs[0], stack->index}], rows.data());
       return;
     }
-    const std::vector<Tensor> results = evaluate(node.op, operands, sizes_);
-    for (size_t k = 0; k < results.size(); ++k) values_[node.outputs[k]] = results[k];
+    values_[node.result] = evaluate(node.op, operands, sizes_);
   }
 
   /// Runs the loop that this node opens, and gives the position of its Repeat.
@@ -118,7 +115,7 @@ class Walk {
     const auto& loop = std::get<op::Loop>(graph_.nodes[begin].op);
     size_t end = begin;
     while (!std::holds_alternative<op::Repeat>(graph_.nodes[end].op) ||
-           graph_.nodes[end].inputs[0] != graph_.nodes[begin].outputs[0]) {
+           graph_.nodes[end].inputs[0] != graph_.nodes[begin].result) {
       ++end;
     }
     const Node& last = graph_.nodes[end];
@@ -131,14 +128,14 @@ class Walk {
     for (const auto& [size, value] : loop.sizes) state[size] = runs ? value.evaluate(sizes_) : 0;
     for (size_t k = 0; k < pairs.size(); k += 2) values_[pairs[k]] = values_[graph_.producer(pairs[k]).inputs[0]];
     Dims totals(rows.size());
-    for (int k = 0; k < rows.size(); ++k) stacks_[{last.outputs[0], k}].clear();
+    for (int k = 0; k < rows.size(); ++k) stacks_[{last.result, k}].clear();
 
     for (int64_t left = runs ? loop.count.evaluate(sizes_) : 0; left > 0; --left) {
       for (const auto& [size, value] : loop.sizes) set_measured(size, state[size]);
       walk(begin + 1, end, false);
       for (int k = 0; k < rows.size(); ++k) {
         const Tensor& more = values_[rows[k]];
-        std::copy_n(more.data(), more.bytes(), std::back_inserter(stacks_[{last.outputs[0], k}]));
+        std::copy_n(more.data(), more.bytes(), std::back_inserter(stacks_[{last.result, k}]));
         totals[k] += more.dims()[0];
       }
       std::vector<Tensor> next;

@@ -37,7 +37,7 @@ struct StandaloneEvaluator {
 
   Tensor operator()(const auto&) const { internal_error("the primitive is not standalone"); }
   Tensor operator()(const op::Custom& op) const {
-    fail("expected a value that is known before the run, found a result of the plugin in node '{}'", op.call.node);
+    fail("expected a value that is known before the run, found a result of the plugin in node '{}'", op.call->node);
   }
   Tensor operator()(const op::Measure&) const { return in[0]; }
   Tensor operator()(const op::Last&) const { return in[0]; }

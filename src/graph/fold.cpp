@@ -50,7 +50,7 @@ ValueId under_views(const Graph& graph, ValueId value) {
 Tensor seen_through_views(const Graph& graph, ValueId value) {
   if (std::optional<Tensor> tensor = known_tensor(graph, value)) return *tensor;
   const Node& view = graph.producer(value);
-  return evaluate(view.op, {{seen_through_views(graph, view.inputs[0])}}, {})[0];
+  return evaluate(view.op, {{seen_through_views(graph, view.inputs[0])}}, {});
 }
 
 std::optional<Tensor> fold_constants(const Graph& graph, const Op& op, std::span<const ValueId> inputs,
@@ -79,7 +79,7 @@ std::optional<Tensor> fold_constants(const Graph& graph, const Op& op, std::span
   }
   std::vector<Tensor> operands;
   for (ValueId v : inputs) operands.push_back(seen_through_views(graph, v));
-  return evaluate(op, operands, {})[0];
+  return evaluate(op, operands, {});
 }
 
 /// 1 where a < b, else 0. The bounds usually settle it.
@@ -162,7 +162,7 @@ std::optional<Extents> fold_extents(const Graph& graph, const Op& op, std::span<
 
 /// The plainest form: a Constant if no size is left.
 Op settled(op::Extents extents) {
-  if (constant_dims(extents.elements)) return op::Constant{evaluate(extents, {}, {})[0]};
+  if (constant_dims(extents.elements)) return op::Constant{evaluate(extents, {}, {})};
   return extents;
 }
 
@@ -177,7 +177,7 @@ const Tensor* stored_constant(const Graph& graph, ValueId value) {
 std::optional<Tensor> known_tensor(const Graph& graph, ValueId value) {
   const Tensor* stored = stored_constant(graph, value);
   if (!stored || !constant_dims(graph.type(value).shape)) return {};
-  return evaluate(graph.producer(value).op, {stored, 1}, {})[0];
+  return evaluate(graph.producer(value).op, {stored, 1}, {});
 }
 
 std::optional<Extents> known_extents(const Graph& graph, ValueId value) {
@@ -207,8 +207,8 @@ std::optional<Dims> moved_positions(const Graph& graph, const Op& op, std::span<
       next += numbers.count();
     }
   }
-  if (!has_constant_offsets(op) || !constant_dims(infer(op, types)[0].shape)) return {};
-  const Tensor moved = evaluate(op, operands, {})[0];
+  if (!has_constant_offsets(op) || !constant_dims(infer(op, types).shape)) return {};
+  const Tensor moved = evaluate(op, operands, {});
   return Dims(moved.data<int64_t>(), moved.data<int64_t>() + moved.count());
 }
 

@@ -1,6 +1,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/error.h"
 
@@ -8,14 +9,14 @@ namespace ingot {
 namespace {
 
 void verify_value(const Graph& graph, const Value& value) {
-  if (!std::ranges::is_permutation(value.layout, row_major(value.type.shape.size()))) {
+  if (!std::ranges::is_permutation(value.layout, row_major(value.type->shape.size()))) {
     fail("the layout does not order the axes of {}", to_string(value.type));
   }
-  if (value.storage != value.type.dtype && !value.is_steps() &&
-      !(is_float(value.storage) && is_float(value.type.dtype))) {
+  if (value.storage != value.type->dtype && !value.is_steps() &&
+      !(is_float(value.storage) && is_float(value.type->dtype))) {
     fail("{} is stored as {}", to_string(value.type), name_of(value.storage));
   }
-  for (const Expr& extent : value.type.shape) {
+  for (const Expr& extent : value.type->shape) {
     for (const Symbol& symbol : extent.symbols()) {
       if (symbol.kind != Symbol::Kind::Size || symbol.id >= graph.sizes.size()) {
         fail("the extent {} uses an unknown size", extent.str());
@@ -24,38 +25,37 @@ void verify_value(const Graph& graph, const Value& value) {
   }
 }
 
-void verify_node(const Graph& graph, int index) {
+void verify_node(const Graph& graph, int index, const std::multiset<ValueId>& inputs) {
   const Node& node = graph.nodes[index];
   const auto exists = [&](ValueId v) { return v >= 0 && v < graph.values.size(); };
-  std::vector<Type> operands, results;
+  std::vector<Type> operands;
+  operands.reserve(node.inputs.size());
   for (ValueId v : node.inputs) {
-    if (!exists(v) || graph.values[v].producer >= index || std::ranges::count(graph.producer(v).outputs, v) != 1) {
+    if (!exists(v) || graph.values[v].producer >= index || graph.producer(v).result != v) {
       fail("%{} is read before it is made", v);
     }
     operands.push_back(graph.type(v));
   }
-  for (ValueId v : node.outputs) {
-    if (!exists(v) || graph.values[v].producer != index) fail("%{} names another producer", v);
-    verify_value(graph, graph.values[v]);
-    results.push_back(graph.type(v));
+  if (!exists(node.result) || graph.values[node.result].producer != index) {
+    fail("%{} names another producer", node.result);
   }
-  if (results.empty()) fail("it has no result");
+  verify_value(graph, graph.values[node.result]);
   if (std::holds_alternative<op::Input>(node.op)) {
-    if (std::ranges::count(graph.inputs, node.outputs[0], &Port::value) != 1) fail("it is not among the inputs");
-  } else if (const std::vector<Type> expected = infer(node.op, operands); expected != results) {
-    fail("expected {}, found {}", to_string(expected[0]), to_string(results[0]));
+    if (inputs.count(node.result) != 1) fail("it is not among the inputs");
+  } else if (const Type expected = infer(node.op, operands); expected != graph.type(node.result)) {
+    fail("expected {}, found {}", to_string(expected), to_string(graph.type(node.result)));
   }
 }
 
 void verify_port(const Graph& graph, const Port& port, bool is_input) {
   if (port.value < 0 || port.value >= graph.values.size()) fail("it names no value");
   const Value& value = graph.values[port.value];
-  if (value.storage != value.type.dtype || value.layout != row_major(value.layout.size())) {
+  if (value.storage != value.type->dtype || *value.layout != row_major(value.layout.size())) {
     fail("it is not row-major in its own type");
   }
   if (!is_input) return;
   if (!graph.made_by<op::Input>(port.value)) fail("it is computed");
-  for (const Expr& extent : value.type.shape) {
+  for (const Expr& extent : value.type->shape) {
     if (!extent.is_constant() && !extent.symbol()) fail("the extent {} is not a bare symbol", extent.str());
   }
 }
@@ -138,15 +138,17 @@ std::vector<std::vector<int>> consumers(const Graph& graph) {
 }
 
 void verify(const Graph& graph, std::string_view stage) {
+  std::multiset<ValueId> inputs;
+  for (const Port& input : graph.inputs) inputs.insert(input.value);
   int node = 0;
   const Port* port = nullptr;
   try {
-    for (; node < graph.nodes.size(); ++node) verify_node(graph, node);
+    for (; node < graph.nodes.size(); ++node) verify_node(graph, node, inputs);
     for (const Port& input : graph.inputs) verify_port(graph, *(port = &input), true);
     for (const Port& output : graph.outputs) verify_port(graph, *(port = &output), false);
   } catch (const Error& error) {
     std::string place = port ? fmt::format("port '{}'", port->name) : fmt::format("node {}", node);
-    if (!port && !graph.nodes[node].origins.empty()) place += fmt::format(" ('{}')", graph.nodes[node].origins[0]);
+    if (!port && !graph.nodes[node].origins.empty()) place += fmt::format(" ('{}')", graph.nodes[node].origins.front());
     internal_error(fmt::format("after {}, {} is invalid: {}", stage, place, error.what()));
   }
 }

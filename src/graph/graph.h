@@ -1,7 +1,9 @@
 #pragma once
 
 #include "base/levels.h"
+#include "base/shared.h"
 #include "graph/ops.h"
+#include "graph/origins.h"
 
 namespace ingot {
 
@@ -16,13 +18,16 @@ struct Type {
   int rank() const { return static_cast<int>(shape.size()); }
 };
 
+// Every pass copies the graph, and a large one's blocks on the heap do not stay in the processor's caches. So what
+// repeats among values, or passes from graph to graph, is shared.
+
 struct Value {
-  Type type;
+  Shared<Type> type;
   int producer = 0;  // an index into Graph::nodes
   /// How the value is held if fusion gives it a buffer. They are the type's own dtype and row-major until the
   /// precision and layout passes, and always so for the graph's inputs and outputs.
   DType storage = DType::F32;
-  Layout layout;
+  Shared<Layout> layout;
   /// The value is this ONNX tensor times 2^exponent, over `step`. The name is empty for one that the model does not
   /// have.
   std::string tensor = {};
@@ -30,13 +35,14 @@ struct Value {
   double step = 1;
 
   /// Whether it is the steps of a quantized tensor, which its storage type holds exactly.
-  bool is_steps() const { return type.dtype == DType::F32 && has_levels(storage); }
+  bool is_steps() const { return type->dtype == DType::F32 && has_levels(storage); }
 };
 
 struct Node {
   Op op;
-  std::vector<ValueId> inputs, outputs;
-  std::vector<std::string> origins;  // the names of the ONNX nodes that this one stands for
+  std::vector<ValueId> inputs;
+  ValueId result = 0;
+  Origins origins;
 };
 
 struct Port {
@@ -72,7 +78,7 @@ struct Graph {
 };
 
 /// The shape rules. Throws an Error for operands that the primitive does not take.
-std::vector<Type> infer(const Op& op, std::span<const Type> operands);
+Type infer(const Op& op, std::span<const Type> operands);
 
 /// Whether the primitive is one of those that ops.h calls standalone.
 bool is_standalone(const Op& op);

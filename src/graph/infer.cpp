@@ -370,12 +370,12 @@ struct Rules {
 
 }  // namespace
 
-std::vector<Type> infer(const Op& op, std::span<const Type> operands) {
+Type infer(const Op& op, std::span<const Type> operands) {
   Type result = std::visit(Rules{operands}, op);
   if (std::ranges::any_of(result.shape, [](const Expr& extent) { return extent.range().hi < 0; })) {
     fail("expected a result without negative extents, found {}", to_string(result.shape));
   }
-  return {std::move(result)};
+  return result;
 }
 
 }  // namespace ingot

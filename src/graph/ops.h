@@ -5,6 +5,7 @@
 
 #include "base/plugin_call.h"
 #include "base/scalar.h"
+#include "base/shared.h"
 #include "shape/shape.h"
 
 namespace ingot::op {
@@ -210,7 +211,7 @@ struct Stack {
 /// A plugin's operator, with results of these types and shapes. Its own value is an int64 scalar that stands for them
 /// all: it is never stored, and only Results read it.
 struct Custom {
-  PluginCall call;
+  Shared<PluginCall> call;
   std::vector<DType> dtypes;
   std::vector<Shape> shapes;
 };

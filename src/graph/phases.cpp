@@ -71,13 +71,13 @@ std::vector<Need> find_needs(const Graph& graph) {
   };
   for (const Port& output : graph.outputs) demand(output.value, {});
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (const auto* measure = std::get_if<op::Measure>(&node->op)) demand(node->outputs[0], {measure->when});
-    if (const auto* loop = std::get_if<op::Loop>(&node->op)) demand(node->outputs[0], {loop->when});
+    if (const auto* measure = std::get_if<op::Measure>(&node->op)) demand(node->result, {measure->when});
+    if (const auto* loop = std::get_if<op::Loop>(&node->op)) demand(node->result, {loop->when});
     const auto* repeat = std::get_if<op::Repeat>(&node->op);
-    if (repeat) demand(node->outputs[0], {repeat->when});
+    if (repeat) demand(node->result, {repeat->when});
     const auto* choose = std::get_if<op::Choose>(&node->op);
     for (size_t k = 0; k < node->inputs.size(); ++k) {
-      for (Term term : needs[node->outputs[0]]) {
+      for (Term term : needs[node->result]) {
         if (choose) term.push_back(k == 0 ? choose->condition : 1 - choose->condition);
         if (repeat) term.push_back(repeat->when);
         demand(node->inputs[k], std::move(term));
@@ -123,7 +123,7 @@ std::vector<Phase> find_phases(const Graph& graph) {
   std::vector<int> stages(graph.sizes.size());
   int last = 0, edge = 0;  // of all nodes so far, and of the Loops and Repeats
   for (const Node& node : graph.nodes) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     Phase& phase = phases[result];
     phase.when = to_expr(needs[result]);
     phase.stage = latest(phase.when, stages);

@@ -7,7 +7,7 @@ namespace ingot {
 namespace {
 
 template <class Items, class Print>
-std::string joined(const Items& items, Print print) {
+std::string listed(const Items& items, Print print) {
   std::string text;
   std::string_view separator;
   for (const auto& item : items) {
@@ -23,7 +23,7 @@ std::string list(const std::vector<T>& numbers) {
 }
 
 std::string windows(const std::vector<WindowAxis>& axes) {
-  return joined(axes, [](const WindowAxis& a) {
+  return listed(axes, [](const WindowAxis& a) {
     std::string text = std::to_string(a.size);
     if (a.stride != 1) text += fmt::format("/{}", a.stride);
     if (a.dilation != 1) text += fmt::format(" dilation {}", a.dilation);
@@ -35,7 +35,7 @@ std::string windows(const std::vector<WindowAxis>& axes) {
 std::string text(const op::Constant& op) {
   constexpr int64_t kShown = 8;
   if (op.value.count() > kShown) return "constant";
-  return fmt::format("constant[{}]", joined(row_major(op.value.count()), [&](int i) {
+  return fmt::format("constant[{}]", listed(row_major(op.value.count()), [&](int i) {
                        return std::visit([](auto v) { return fmt::format("{}", v); }, element(op.value, i));
                      }));
 }
@@ -74,15 +74,15 @@ std::string text(const op::Carry&) { return "carry"; }
 std::string text(const op::Repeat& op) { return fmt::format("repeat[{}]", op.condition.str()); }
 std::string text(const op::Last&) { return "last"; }
 std::string text(const op::Stack& op) { return fmt::format("stack[{}]", op.index); }
-std::string text(const op::Custom& op) { return fmt::format("custom[{}]", op.call.plugin.op); }
+std::string text(const op::Custom& op) { return fmt::format("custom[{}]", op.call->plugin.op); }
 std::string text(const op::Result& op) { return fmt::format("result[{}]", op.index); }
 
 std::string reference(ValueId v) { return fmt::format("%{}", v); }
 
 std::string describe(const Value& value) {
   std::string text = to_string(value.type);
-  if (value.storage != value.type.dtype) text += fmt::format(" as {}", name_of(value.storage));
-  if (value.layout != row_major(value.layout.size())) text += " layout" + list(value.layout);
+  if (value.storage != value.type->dtype) text += fmt::format(" as {}", name_of(value.storage));
+  if (*value.layout != row_major(value.layout.size())) text += " layout" + list(*value.layout);
   return text;
 }
 
@@ -93,13 +93,13 @@ std::string to_string(const Type& type) { return std::string(name_of(type.dtype)
 std::string to_string(const Graph& graph) {
   std::string out;
   for (const Node& node : graph.nodes) {
-    out += joined(node.outputs, reference) + " = " + std::visit([](const auto& op) { return text(op); }, node.op);
+    out += reference(node.result) + " = " + std::visit([](const auto& op) { return text(op); }, node.op);
     for (const Port& port : graph.inputs) {
-      if (port.value == node.outputs[0]) out += fmt::format(" '{}'", port.name);
+      if (port.value == node.result) out += fmt::format(" '{}'", port.name);
     }
-    if (!node.inputs.empty()) out += fmt::format("({})", joined(node.inputs, reference));
-    out += " : " + joined(node.outputs, [&](ValueId v) { return describe(graph.values[v]); });
-    if (!node.origins.empty()) out += "  # " + joined(node.origins, std::identity{});
+    if (!node.inputs.empty()) out += fmt::format("({})", listed(node.inputs, reference));
+    out += " : " + describe(graph.values[node.result]);
+    if (!node.origins.empty()) out += "  # " + listed(node.origins, std::identity{});
     out += '\n';
   }
   for (const Guard& guard : graph.guards) out += fmt::format("guard {} >= 0\n", guard.nonnegative.str());

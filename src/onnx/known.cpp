@@ -17,26 +17,48 @@ namespace {
 /// Shapes, axes and flags are small. A plan for each value of anything larger would be a build for each run.
 constexpr int64_t kMaxSpecialized = 32;
 
-/// `x` and all that it is computed from, in the order in which they were made.
-std::set<ValueId> ancestors(Var x) {
+/// The measured sizes among a node's attributes.
+std::vector<int> measured_in(const Graph& graph, Op op) {
+  std::vector<int> sizes;
+  for (const Expr* expr : expressions_of(op)) {
+    for (const Symbol& size : expr->symbols()) {
+      if (graph.sizes[size.id].measured) sizes.push_back(size.id);
+    }
+  }
+  return sizes;
+}
+
+/// `x` and all that it is computed from, in the order in which they were made. Nothing if one of them is `sought`.
+std::optional<std::set<ValueId>> ancestors_without(Var x, const std::function<bool(ValueId)>& sought) {
   const Graph& graph = x.builder->graph();
   std::map<int, ValueId> measures;
-  for (const Node& node : graph.nodes) {
-    for (const int size : defined_sizes(node.op)) measures[size] = node.outputs[0];
-  }
+  auto unseen = graph.nodes.rbegin();  // `measures` has those of the later nodes
   std::set<ValueId> found{x.id};
   for (auto v = found.rbegin(); v != found.rend(); ++v) {
+    if (sought(*v)) return std::nullopt;
     const Node& node = graph.producer(*v);
     found.insert(node.inputs.begin(), node.inputs.end());
-    if (measures.empty()) continue;
-    Op op = node.op;
-    for (const Expr* expr : expressions_of(op)) {
-      for (const Symbol& size : expr->symbols()) {
-        if (measures.contains(size.id)) found.insert(measures.at(size.id));
+    for (const int size : measured_in(graph, node.op)) {
+      for (; !measures.contains(size) && unseen != graph.nodes.rend(); ++unseen) {
+        for (const int defined : defined_sizes(unseen->op)) measures[defined] = unseen->result;
       }
+      if (measures.contains(size)) found.insert(measures.at(size));
     }
   }
   return found;
+}
+
+std::set<ValueId> ancestors(Var x) {
+  return ancestors_without(x, [](ValueId) { return false; }).value();
+}
+
+bool is_large_input(const Builder& builder, ValueId v) {
+  return builder.graph().made_by<op::Input>(v) && builder.typical(product(builder.shape(v))) > kMaxSpecialized;
+}
+
+bool needs_run(const Builder& builder, ValueId v) {
+  const Graph& graph = builder.graph();
+  return is_landmark(graph.producer(v).op) || graph.made_by<op::Custom>(v) || is_large_input(builder, v);
 }
 
 struct Ratio {
@@ -149,23 +171,19 @@ struct Tracer {
 std::optional<std::string> data_source(Var x) {
   const std::set<ValueId> sources = ancestors(x);
   for (const Port& input : x.builder->graph().inputs) {
-    if (sources.contains(input.value) && x.builder->typical(product(x.builder->shape(input.value))) > kMaxSpecialized) {
-      return input.name;
-    }
+    if (sources.contains(input.value) && is_large_input(*x.builder, input.value)) return input.name;
   }
   return {};
 }
 
 bool must_measure(Var x) {
-  const Graph& graph = x.builder->graph();
-  const auto needs_run = [&](ValueId v) { return is_landmark(graph.producer(v).op) || graph.made_by<op::Custom>(v); };
-  return data_source(x) || std::ranges::any_of(ancestors(x), needs_run);
+  return !ancestors_without(x, [&](ValueId v) { return needs_run(*x.builder, v); });
 }
 
 bool depends_on_data(Var x) {
   const Graph& graph = x.builder->graph();
   const auto is_real_input = [&](ValueId v) { return graph.made_by<op::Input>(v) && is_float(graph.type(v).dtype); };
-  return must_measure(x) || std::ranges::any_of(ancestors(x), is_real_input);
+  return !ancestors_without(x, [&](ValueId v) { return needs_run(*x.builder, v) || is_real_input(v); });
 }
 
 Tensor tensor_of(Var x, std::string_view what) {
@@ -193,7 +211,7 @@ Tensor tensor_of(Var x, std::string_view what) {
   for (ValueId v : sources) {
     std::vector<Tensor> operands;
     for (ValueId input : graph.producer(v).inputs) operands.push_back(values.at(input));
-    values[v] = evaluate(graph.producer(v).op, operands, {})[0];
+    values[v] = evaluate(graph.producer(v).op, operands, {});
   }
   return values.at(x.id);
 }

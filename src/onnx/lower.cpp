@@ -164,7 +164,7 @@ struct Lowering {
                           std::span(model.outputs).first(is_outermost ? model.outputs.size() : 0));
     }
     const Operator& row = *own;
-    builder.set_origins({name});
+    builder.set_origin(name);
     std::optional<DType> narrow;
     if ((row.flags & Operator::kWide) != 0 && !inputs.empty() && inputs[0] && !inputs[0]->items &&
         is_narrow_float(inputs[0]->dtype())) {
@@ -180,7 +180,7 @@ struct Lowering {
       Scope within{&scope, scope.opset, scope.prefix, scope.arguments, scope.depth + 1};
       for (size_t k = 0; k < arguments.size(); ++k) within.values[inner.inputs[k]] = arguments[k];
       Vars outputs = graph(inner, std::move(within));
-      builder.set_origins({name});
+      builder.set_origin(name);
       return outputs;
     };
     const Call call(builder, def, std::move(inputs), scope.opset, rebatch, subgraph, sequences);

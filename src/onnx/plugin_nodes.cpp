@@ -105,22 +105,22 @@ Vars lower_plugin(Builder& builder, const NodeDef& node, const std::string& name
                   std::span<const Declaration> declared) {
   const std::optional<PluginName> plugin = choose_plugin(node);
   if (!plugin) fail("{}", plugin_fault(node));
-  op::Custom custom{{.plugin = *plugin, .node = name, .outputs = static_cast<int>(node.outputs.size())}};
+  PluginCall request{.plugin = *plugin, .node = name, .outputs = static_cast<int>(node.outputs.size())};
   for (const auto& [key, value] : node.attributes) {
-    if (key != kVersion && key != kNamespace) custom.call.attributes.push_back(std::visit(Flatten{key}, value));
+    if (key != kVersion && key != kNamespace) request.attributes.push_back(std::visit(Flatten{key}, value));
   }
   Vars present;
   std::vector<Shape> shapes;
   for (const std::optional<Var>& input : inputs) {
-    if (input && input->items) fail("expected a tensor for input {}, found a sequence", custom.call.inputs.size());
-    custom.call.inputs.push_back(input ? std::optional(input->dtype()) : std::nullopt);
+    if (input && input->items) fail("expected a tensor for input {}, found a sequence", request.inputs.size());
+    request.inputs.push_back(input ? std::optional(input->dtype()) : std::nullopt);
     if (!input) continue;
     present.push_back(*input);
     shapes.push_back(input->shape());
   }
-  const plugins::Inference inference = plugins::Instance(custom.call, shapes).inference();
+  const plugins::Inference inference = plugins::Instance(request, shapes).inference();
 
-  builder.set_origins({name});
+  builder.set_origin(name);
   for (const Guard& guard : inference.guards) builder.require(guard.nonnegative, guard.reason);
   std::vector<ValueId> operands;
   for (const plugins::Port& port : inference.inputs) {
@@ -131,6 +131,7 @@ Vars lower_plugin(Builder& builder, const NodeDef& node, const std::string& name
     }
     operands.push_back(cast(present[operands.size()], port.storage).id);
   }
+  op::Custom custom{std::move(request)};
   for (const plugins::Port& port : inference.outputs) {
     custom.dtypes.push_back(port.storage);
     custom.shapes.push_back(port.shape);

@@ -92,7 +92,7 @@ std::optional<Expr> Rebatch::follow(const Node& node) const {
   if (std::holds_alternative<op::Custom>(node.op) && std::ranges::any_of(node.inputs, has_batch)) {
     refuse("a plugin may not treat the batch's items alike and apart");
   }
-  const Shape& shape = graph_.type(node.outputs[0]).shape;
+  const Shape& shape = graph_.type(node.result).shape;
   const std::optional<int> to = axis(shape);
   if (to && (axis(Shape(shape.begin() + *to + 1, shape.end())) ||
              shape[*to] != shape[*to].stride(batch_).value_or(0) * Expr(batch_))) {
@@ -133,7 +133,7 @@ void Rebatch::check() {
   }
   for (; nodes_checked_ < graph_.nodes.size(); ++nodes_checked_) {
     const Node& node = graph_.nodes[nodes_checked_];
-    if (const auto outer = follow(node)) outer_[node.outputs[0]] = *outer;
+    if (const auto outer = follow(node)) outer_[node.result] = *outer;
   }
 }
 
@@ -159,9 +159,9 @@ Graph Rebatch::with_batch(int64_t value) const {
     for (Expr* expr : expressions_of(node.op)) *expr = replaced(*expr, batch_, value);
     for (ValueId& v : node.inputs) v = renamed[v];
     builder.set_origins(node.origins);
-    renamed[node.outputs[0]] = builder.add(node.op, node.inputs);
-    std::string& tensor = graph.values[renamed[node.outputs[0]]].tensor;
-    if (tensor.empty()) tensor = graph_.values[node.outputs[0]].tensor;
+    renamed[node.result] = builder.add(node.op, node.inputs);
+    std::string& tensor = graph.values[renamed[node.result]].tensor;
+    if (tensor.empty()) tensor = graph_.values[node.result].tensor;
   }
   for (const Port& output : graph_.outputs) builder.output(output.name, renamed[output.value]);
   return graph;

@@ -19,7 +19,7 @@ class Checkpoint {
   Builder& builder_;
   size_t nodes_, values_, sizes_, guards_;
   Expr condition_;
-  std::vector<std::string> origins_;
+  Origins origins_;
 };
 
 /// The last state. Throws, and leaves a half-built graph, where the iterations differ in more than such a loop allows.

@@ -43,14 +43,12 @@ std::vector<std::string> find_makers(const Graph& graph) {
     for (const ValueId v : carried_operands(graph, node)) {
       if (!stored_constant(graph, v)) carried.insert(makers[v]);
     }
-    for (const ValueId result : node.outputs) {
-      if (carried.size() == 1) {
-        makers[result] = *carried.begin();
-      } else if (!node.origins.empty()) {
-        makers[result] = node.origins[0];
-      } else if (!node.inputs.empty()) {
-        makers[result] = makers[node.inputs[0]];
-      }
+    if (carried.size() == 1) {
+      makers[node.result] = *carried.begin();
+    } else if (!node.origins.empty()) {
+      makers[node.result] = node.origins.front();
+    } else if (!node.inputs.empty()) {
+      makers[node.result] = makers[node.inputs[0]];
     }
   }
   return makers;

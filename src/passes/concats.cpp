@@ -1,29 +1,41 @@
+#include <algorithm>
+#include <deque>
 #include <map>
 
 #include "passes/passes.h"
 #include "passes/rewriter.h"
 
 namespace ingot::passes {
+namespace {
 
-Graph nest_concats(const Graph& graph) {
+/// The Concats along one axis whose operands begin alike: the one that has no more, and the rest by their next.
+struct Prefix {
+  std::optional<ValueId> concat;
+  std::map<ValueId, Prefix*> longer;
+};
+
+}  // namespace
+
+std::optional<Graph> nest_concats(const Graph& graph) {
+  if (std::ranges::none_of(graph.nodes, is<op::Concat>)) return std::nullopt;
   Rewriter rewriter(graph, Builder::Folding::On);
-  std::map<std::pair<int, std::vector<ValueId>>, ValueId> known;  // by axis and operands
+  std::map<int, Prefix> by_axis;
+  std::deque<Prefix> prefixes;
   for (const Node& node : graph.nodes) {
     const auto* concat = std::get_if<op::Concat>(&node.op);
     if (!concat) {
       rewriter.copy(node);
       continue;
     }
-    const std::vector<ValueId> all = rewriter.operands(node);
-    std::vector<ValueId> operands = all;
-    for (auto end = all.end(); end - all.begin() > 1; --end) {
-      const auto prefix = known.find({concat->axis, {all.begin(), end}});
-      if (prefix == known.end()) continue;
-      operands.assign(end - 1, all.end());
-      operands[0] = prefix->second;
-      break;
+    std::vector<ValueId> operands;
+    Prefix* prefix = &by_axis[concat->axis];
+    for (const ValueId v : rewriter.operands(node)) {
+      Prefix*& next = prefix->longer[v];
+      prefix = next = next ? next : &prefixes.emplace_back();
+      operands.push_back(v);
+      if (prefix->concat && operands.size() > 1) operands = {*prefix->concat};
     }
-    known[{concat->axis, all}] = rewriter.copy(node, operands);
+    prefix->concat = rewriter.copy(node, operands);
   }
   return rewriter.finish();
 }

@@ -50,7 +50,7 @@ Exponents::Exponents(const Graph& graph, const std::vector<Width>& widths, const
     : parents_(graph.values.size()), families_(graph.values.size()) {
   std::iota(parents_.begin(), parents_.end(), 0);
   for (const Node& node : graph.nodes) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     // A masked score, say, is wide whatever its scale, and its huge mask must not be scaled with it.
     if (graph.type(result).dtype != DType::F32 || (widths[result].wide && !widths[result].exact)) continue;
     for (const ValueId v : like_operands(graph, node)) {
@@ -68,9 +68,7 @@ Exponents::Exponents(const Graph& graph, const std::vector<Width>& widths, const
       families_[root(v)].lasting |= !fuses;
       if (is<op::Conv, op::Matmul>(node) && !widths[v].held) count(v);
     }
-    for (const ValueId v : node.outputs) {
-      if (!widths[v].wide) count(v);
-    }
+    if (!widths[node.result].wide) count(node.result);
   }
 }
 

@@ -115,14 +115,14 @@ class Folder {
   Graph run() {
     std::vector<bool> folded(graph_.values.size());
     for (const Node& node : graph_.nodes) {
-      if (folded[node.outputs[0]]) continue;
+      if (folded[node.result]) continue;
       const std::optional<Chain> chain = find_chain(node);
       if (!chain || !fold(node, *chain)) {
         rewriter_.copy(node);
         continue;
       }
-      for (const Node* link : chain->maps) folded[link->outputs[0]] = true;
-      for (const Node* link : chain->moves) folded[link->outputs[0]] = true;
+      for (const Node* link : chain->maps) folded[link->result] = true;
+      for (const Node* link : chain->moves) folded[link->result] = true;
     }
     return rewriter_.finish();
   }
@@ -130,25 +130,25 @@ class Folder {
  private:
   std::optional<Chain> find_chain(const Node& node) const {
     if (!is<op::Conv, op::Matmul>(node)) return std::nullopt;
-    const Type& type = graph_.type(node.outputs[0]);
+    const Type& type = graph_.type(node.result);
     const auto* weights = graph_.made_by<op::Constant>(node.inputs[1]);
     if (!weights || !is_float(type.dtype) || weights->value.count() == 0) return std::nullopt;
 
     const int axis = is<op::Conv>(node) ? 1 : type.rank() - 1;
-    Chain chain{.axis = axis, .end_axis = axis, .end = node.outputs[0]};
+    Chain chain{.axis = axis, .end_axis = axis, .end = node.result};
     const int64_t channels = type.shape[chain.axis].range().hi;
     chain.scale.assign(channels, 1);
     chain.shift.assign(channels, 0);
     while (uses_[chain.end] == 1 && !readers_[chain.end].empty()) {
       const Node& next = graph_.nodes[readers_[chain.end][0]];
       if (!extend(chain, graph_, next)) break;
-      chain.end = next.outputs[0];
+      chain.end = next.result;
     }
     return chain.maps.empty() ? std::nullopt : std::optional(chain);
   }
 
   bool fold(const Node& node, const Chain& chain) {
-    const Type& type = graph_.type(node.outputs[0]);
+    const Type& type = graph_.type(node.result);
     const auto overflows = [&](double v) { return !(std::abs(v) <= largest_finite(type.dtype)); };
     if (std::ranges::any_of(chain.shift, overflows)) return false;
     std::vector<ValueId> operands = rewriter_.operands(node);
@@ -162,8 +162,8 @@ class Folder {
       operands[1] = rewriter_.builder(node.origins).constant(*weights);
     }
 
-    std::vector<std::string> origins = node.origins;
-    for (const Node* link : chain.maps) origins = joined(std::move(origins), link->origins);
+    Origins origins = node.origins;
+    for (const Node* link : chain.maps) origins = joined(origins, link->origins);
     Builder& builder = rewriter_.builder(origins);
     ValueId value = builder.add(node.op, operands);
     const auto spread = [&](const Tensor& t) { return builder.add(op::Broadcast{type.shape}, {builder.constant(t)}); };

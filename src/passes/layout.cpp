@@ -13,7 +13,7 @@ namespace {
 struct Preference {
   enum class Weight : uint8_t { Small, Input, Computed };
 
-  Layout layout;
+  Shared<Layout> layout;
   Weight weight = Weight::Small;
 };
 
@@ -32,7 +32,7 @@ int position(const Layout& layout, int axis) {
 
 /// The operand's order of axes, carried over to the result. Where the result can be a view, this is its layout.
 Layout carry(const Graph& graph, const Node& node, const Layout& layout) {
-  const Shape &from = graph.type(node.inputs[0]).shape, &to = graph.type(node.outputs[0]).shape;
+  const Shape &from = graph.type(node.inputs[0]).shape, &to = graph.type(node.result).shape;
   std::vector<std::optional<int>> keys(to.size());
   if (const auto* transpose = std::get_if<op::Transpose>(&node.op)) {
     for (size_t k = 0; k < keys.size(); ++k) keys[k] = position(layout, transpose->order[k]);
@@ -53,8 +53,8 @@ Layout carry(const Graph& graph, const Node& node, const Layout& layout) {
 
 Preference prefer(const Graph& graph, const Node& node, const std::vector<Preference>& known) {
   using enum Preference::Weight;
-  const size_t rank = graph.type(node.outputs[0]).shape.size();
-  if (node.inputs.empty()) return {row_major(rank), is<op::Input>(node) ? Input : Small};
+  const size_t rank = graph.type(node.result).shape.size();
+  if (node.inputs.empty()) return {graph.values[node.result].layout, is<op::Input>(node) ? Input : Small};
   if (is<op::Conv>(node)) return {channels_last(rank), Computed};
   if (is<op::Matmul>(node) || is_standalone(node.op)) return {row_major(rank), Computed};
 
@@ -74,11 +74,11 @@ bool can_read(const Graph& graph, const Node& node, int k, const Layout& layout)
 Graph choose_layouts(const Graph& graph) {
   const std::vector<bool> plain = find_plain(graph);
   std::vector<Preference> preferences(graph.values.size());
-  std::vector<Layout> layouts(graph.values.size());
+  std::vector<Shared<Layout>> layouts(graph.values.size());
   std::vector<bool> pinned = plain;
   std::vector<std::map<Layout, ValueId>> copies(graph.values.size());
   for (const Node& node : graph.nodes) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     preferences[result] = prefer(graph, node, preferences);
     layouts[result] = plain[result] ? graph.values[result].layout : preferences[result].layout;
     for (int k = 0; k < 2 && is<op::Conv, op::Matmul>(node); ++k) {
@@ -101,8 +101,8 @@ Graph choose_layouts(const Graph& graph) {
       if (!can_read(graph, node, k, layouts[v])) operands[k] = copies[v].at(operand_layout(graph, node, k));
     }
     const ValueId value = rewriter.copy(node, operands);
-    rewriter.result().values[value].layout = layouts[node.outputs[0]];
-    for (auto& [layout, copy] : copies[node.outputs[0]]) {
+    rewriter.result().values[value].layout = layouts[node.result];
+    for (auto& [layout, copy] : copies[node.result]) {
       copy = rewriter.duplicate(value);
       rewriter.result().values[copy].layout = layout;
     }

@@ -19,9 +19,9 @@ std::string operation_of(const Node& node) {
   return is<op::Reduce, op::Window>(node) ? "reduce" : "other";
 }
 
-std::vector<std::string> names_of(const Graph& graph, ValueId value) {
+Origins names_of(const Graph& graph, ValueId value) {
   if (!graph.made_by<op::Input>(value)) return graph.producer(value).origins;
-  return {std::ranges::find(graph.inputs, value, &Port::value)->name};
+  return Origins(graph.values[value].tensor);
 }
 
 std::optional<double> look_up(const ValueRanges& ranges, const Graph& graph, ValueId value) {
@@ -69,11 +69,9 @@ void record_range(ValueRanges& ranges, const Graph& graph, ValueId value, double
 Magnitudes find_magnitudes(const Graph& graph, const ValueRanges& ranges) {
   Magnitudes magnitudes(graph.values.size());
   for (const Node& node : graph.nodes) {
-    for (const ValueId v : node.outputs) {
-      if (graph.type(v).dtype != DType::F32 || is<op::Constant>(node)) continue;
-      const auto measured = inherits_range(graph, node) ? std::nullopt : look_up(ranges, graph, v);
-      magnitudes[v] = measured ? *measured : carried_magnitude(graph, node, magnitudes);
-    }
+    if (graph.type(node.result).dtype != DType::F32 || is<op::Constant>(node)) continue;
+    const auto measured = inherits_range(graph, node) ? std::nullopt : look_up(ranges, graph, node.result);
+    magnitudes[node.result] = measured ? *measured : carried_magnitude(graph, node, magnitudes);
   }
   return magnitudes;
 }

@@ -114,13 +114,13 @@ class Rules {
   std::optional<ValueId> empty_sum() {
     if (!is_empty(operands_[0]) && !is_empty(operands_[1])) return std::nullopt;
     const std::vector<Type> types{graph_.type(operands_[0]), graph_.type(operands_[1])};
-    const Type type = infer(node_.op, types)[0];
+    const Type type = infer(node_.op, types);
     Builder& builder = rewriter_.builder(node_.origins);
     return builder.add(op::Broadcast{type.shape}, {builder.constant(filled(type.dtype, Dims(type.rank(), 1), 0))});
   }
 
   /// The value without a constant factor that only views separate from a slice, and the factor.
-  std::pair<ValueId, double> without_factor(ValueId value, std::vector<std::string>& origins) {
+  std::pair<ValueId, double> without_factor(ValueId value, Origins& origins) {
     const Node node = graph_.producer(value);
     if (is<op::Reshape, op::Transpose>(node)) {
       const auto [plain, factor] = without_factor(node.inputs[0], origins);
@@ -143,7 +143,7 @@ class Rules {
   /// Attention scales slices of one projection. Scaling their product instead lets it read them in place.
   std::optional<ValueId> scaled_afterwards() {
     if (graph_.type(operands_[0]).dtype != DType::F32 || graph_.type(operands_[1]).rank() <= 2) return std::nullopt;
-    std::vector<std::string> origins;
+    Origins origins;
     const auto [a, left] = without_factor(operands_[0], origins);
     const auto [b, right] = without_factor(operands_[1], origins);
     if (left == 1 && right == 1) return std::nullopt;

@@ -162,7 +162,7 @@ Shape padded_shape(Shape shape, const IsPending& pending) {
 bool can_pad(const Graph& graph, const Node& node, const IsPending& pending) {
   if (is<op::Choose>(node) && !is_pending(std::get<op::Choose>(node.op).condition, pending)) {
     // The branches must agree wherever the padded result keeps an extent that is not constant.
-    return constant_dims(padded_shape(graph.type(node.outputs[0]).shape, pending)).has_value();
+    return constant_dims(padded_shape(graph.type(node.result).shape, pending)).has_value();
   }
   return is<op::Constant, op::Extents, op::Iota, op::Map, op::Cast, op::Reshape, op::Transpose, op::Broadcast,
             op::Slice, op::Concat, op::Gather, op::Reduce, op::Scatter, op::Scan, op::Sort, op::NonZero, op::Nms,
@@ -170,7 +170,7 @@ bool can_pad(const Graph& graph, const Node& node, const IsPending& pending) {
 }
 
 ValueId Padder::build(const Graph& graph, const Node& node, std::vector<ValueId> operands) {
-  const Type& type = graph.type(node.outputs[0]);
+  const Type& type = graph.type(node.result);
   Rules rules{*this, builder_, std::move(operands), {}, type.shape, padded_shape(type.shape, pending_)};
   for (const ValueId v : node.inputs) rules.shapes.push_back(graph.type(v).shape);
   const bool moves_nothing = is<op::Reshape, op::Slice, op::Gather>(node) && product(builder_.shape(rules.in[0])) == 0;

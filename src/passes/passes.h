@@ -1,4 +1,5 @@
 // The graph rewrites, in the order that the pipeline runs them. Each keeps the ports, and leaves no dead node.
+// Those that many graphs have no use for give nothing then, which spares a copy of the graph.
 #pragma once
 
 #include <set>
@@ -17,7 +18,7 @@ Graph simplify(const Graph& graph);
 Graph simplify_movement(const Graph& graph);
 
 /// Lets a Concat whose leading operands are an earlier Concat's extend that one, so that the two can share a buffer.
-Graph nest_concats(const Graph& graph);
+std::optional<Graph> nest_concats(const Graph& graph);
 
 /// Folds per-channel constant scales that follow a convolution or matrix product into its weights, and merges the
 /// shifts. A convolution with bias and batch norm becomes a convolution and one Add. A single scale also passes
@@ -25,15 +26,15 @@ Graph nest_concats(const Graph& graph);
 Graph fold_scales(const Graph& graph);
 
 /// Joins a few matrix products of one value with constant weights into one, as attention's queries, keys and values.
-Graph merge_projections(const Graph& graph);
+std::optional<Graph> merge_projections(const Graph& graph);
 
 /// Turns a chain of scatters of wide rows, as when a detector merges its levels, into one scatter of row numbers and
 /// a gather, which fuses.
-Graph gather_scattered_rows(const Graph& graph);
+std::optional<Graph> gather_scattered_rows(const Graph& graph);
 
 /// Copies each output that is an input, a constant or another output, so that it can have a buffer of its own.
 /// From here on, copies carry meaning, and folding would remove them.
-Graph separate_outputs(const Graph& graph);
+std::optional<Graph> separate_outputs(const Graph& graph);
 
 /// Precisions, by the whole name of an ONNX node or input.
 using Pins = std::map<std::string, Precision>;
@@ -49,17 +50,17 @@ struct PrecisionHints {
 
 /// For Fp16 and Bf16, chooses which float32 values are stored narrow. An operand of a convolution or matrix product
 /// that must itself stay wide gets a narrow copy. With ranges, Fp16 first rescales the values that would not fit.
-Graph choose_precision(const Graph& graph, Precision precision, const PrecisionHints& hints = {});
+std::optional<Graph> choose_precision(const Graph& graph, Precision precision, const PrecisionHints& hints = {});
 
 /// Where the model itself quantizes, stores the steps in 8 bits, gives them to the convolutions and matrix products,
 /// and applies the scales to the sums. Fp32 keeps the model's own arithmetic.
-Graph narrow_products(const Graph& graph, Precision precision, const PrecisionHints& hints = {});
+std::optional<Graph> narrow_products(const Graph& graph, Precision precision, const PrecisionHints& hints = {});
 
 /// For Int8 and Fp8, quantizes the operands of the layers that gain by it, by the calibrated ranges.
-Graph quantize(const Graph& graph, Precision precision, const PrecisionHints& hints);
+std::optional<Graph> quantize(const Graph& graph, Precision precision, const PrecisionHints& hints);
 
 /// Lets a measured size share the wait of those that it follows from, where the work between them is light.
-Graph share_waits(const Graph& graph);
+std::optional<Graph> share_waits(const Graph& graph);
 
 /// Chooses the order of each value's axes in memory, and copies an operand only where a convolution or matrix
 /// product could not read it as it lies.

@@ -11,7 +11,7 @@ bool is_view(const Node& node) { return is<op::Reshape, op::Transpose, op::Broad
 std::vector<bool> find_copies(const Graph& graph, const std::vector<Width>& widths, const std::vector<bool>& wide) {
   std::vector<bool> copied(graph.values.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    const ValueId result = node->outputs[0];
+    const ValueId result = node->result;
     if (graph.type(result).dtype != DType::F32) continue;
     if (is<op::Conv, op::Matmul>(*node)) {
       for (const ValueId v : node->inputs) copied[v] = copied[v] || wide[v] != widths[result].reads_wide;
@@ -25,7 +25,7 @@ std::vector<bool> find_copies(const Graph& graph, const std::vector<Width>& widt
 Graph apply_widths(const Graph& graph, DType narrow, const std::vector<Width>& widths) {
   std::vector<bool> wide = find_plain(graph);
   for (const Node& node : graph.nodes) {
-    const ValueId v = node.outputs[0];
+    const ValueId v = node.result;
     wide[v] = wide[v] || widths[v].wide || (is_view(node) && wide[node.inputs[0]]);
   }
   const std::vector<bool> copied = find_copies(graph, widths, wide);
@@ -33,7 +33,7 @@ Graph apply_widths(const Graph& graph, DType narrow, const std::vector<Width>& w
   Rewriter rewriter(graph, Builder::Folding::Off);
   std::vector<ValueId> copies(graph.values.size());
   for (const Node& node : graph.nodes) {
-    const ValueId old = node.outputs[0];
+    const ValueId old = node.result;
     if (graph.type(old).dtype != DType::F32) {
       rewriter.copy(node);
       continue;
@@ -61,8 +61,8 @@ Graph apply_widths(const Graph& graph, DType narrow, const std::vector<Width>& w
 
 }  // namespace
 
-Graph choose_precision(const Graph& graph, Precision precision, const PrecisionHints& hints) {
-  if (precision != Precision::Fp16 && precision != Precision::Bf16) return graph;
+std::optional<Graph> choose_precision(const Graph& graph, Precision precision, const PrecisionHints& hints) {
+  if (precision != Precision::Fp16 && precision != Precision::Bf16) return std::nullopt;
   const DType narrow = precision == Precision::Fp16 ? DType::F16 : DType::BF16;
   if (narrow == DType::BF16 || hints.ranges.empty()) {
     return apply_widths(graph, narrow, choose_widths(graph, narrow, hints.pins));

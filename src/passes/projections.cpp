@@ -49,8 +49,8 @@ class Merger {
       const auto family = families.find(&node);
       if (family != families.end() && family->second.size() > 1 && family->second.size() <= kMostSiblings) {
         merge(family->second);
-        for (const Projection& p : family->second) merged[p.product->outputs[0]] = merged[p.last->outputs[0]] = true;
-      } else if (!merged[node.outputs[0]]) {
+        for (const Projection& p : family->second) merged[p.product->result] = merged[p.last->result] = true;
+      } else if (!merged[node.result]) {
         rewriter_.copy(node);
       }
     }
@@ -59,7 +59,7 @@ class Merger {
 
  private:
   const Node* only_reader(const Node& node) const {
-    const ValueId v = node.outputs[0];
+    const ValueId v = node.result;
     return uses_[v] == 1 && !readers_[v].empty() ? &graph_.nodes[readers_[v][0]] : nullptr;
   }
 
@@ -68,13 +68,13 @@ class Merger {
     if (!is<op::Matmul>(node) || is_batched_product(graph_, node)) return std::nullopt;
     const auto* weights = graph_.made_by<op::Constant>(node.inputs[1]);
     if (!weights || !is_float(weights->value.dtype()) || weights->value.count() == 0) return std::nullopt;
-    Dims row(graph_.type(node.outputs[0]).rank(), 1);
+    Dims row(graph_.type(node.result).rank(), 1);
     row.back() = weights->value.dims().back();
     Projection projection{&node, &node, weights->value, filled(weights->value.dtype(), row, 0)};
 
     const Node* next = only_reader(node);
     if (const auto* map = next ? std::get_if<op::Map>(&next->op) : nullptr; map && map->fn == Fn::Add) {
-      const Tensor* bias = stored_constant(graph_, next->inputs[next->inputs[0] == node.outputs[0] ? 1 : 0]);
+      const Tensor* bias = stored_constant(graph_, next->inputs[next->inputs[0] == node.result ? 1 : 0]);
       if (!bias || bias->dims() != row) return std::nullopt;
       projection.last = next;
       projection.bias = *bias;
@@ -98,7 +98,7 @@ class Merger {
   }
 
   void merge(const std::vector<Projection>& family) {
-    std::vector<std::string> origins;
+    Origins origins;
     for (const Projection& p : family) origins = joined(joined(origins, p.product->origins), p.last->origins);
     Builder& builder = rewriter_.builder(origins);
     const ValueId weights = builder.constant(side_by_side(family, &Projection::weights));
@@ -108,8 +108,8 @@ class Merger {
     }
     std::vector<Expr> starts(builder.shape(all).size());
     for (const Projection& p : family) {
-      const Shape& shape = graph_.type(p.last->outputs[0]).shape;
-      rewriter_[p.last->outputs[0]] =
+      const Shape& shape = graph_.type(p.last->result).shape;
+      rewriter_[p.last->result] =
           rewriter_.builder(p.last->origins).add(op::Slice{starts, Dims(shape.size(), 1), shape}, {all});
       starts.back() += shape.back();
     }
@@ -123,6 +123,10 @@ class Merger {
 
 }  // namespace
 
-Graph merge_projections(const Graph& graph) { return Merger(graph).run(); }
+std::optional<Graph> merge_projections(const Graph& graph) {
+  const auto is_batched = [&](const Node& node) { return is_batched_product(graph, node); };
+  if (std::ranges::none_of(graph.nodes, is_batched)) return std::nullopt;
+  return Merger(graph).run();
+}
 
 }  // namespace ingot::passes

@@ -62,9 +62,7 @@ class Rescaler {
     for (const Node& node : graph_.nodes) {
       rewrite(node);
       // Right behind its source, an output's factor joins the same task.
-      for (const ValueId v : node.outputs) {
-        if (ports[v]) at(v, 0);
-      }
+      if (ports[node.result]) at(node.result, 0);
     }
     for (const Port& port : graph_.outputs) {
       const ValueId value = at(port.value, 0);
@@ -106,15 +104,14 @@ class Rescaler {
 
   void emit(const Node& node, std::vector<ValueId> operands, int exponent) {
     rewriter_.copy(node, std::move(operands));
-    for (const ValueId v : node.outputs) {
-      exponents_[v] = is_single(v) ? exponent : 0;
-      rewriter_.result().values[rewriter_[v]].exponent = exponents_[v];
-      noted(rewriter_[v], std::ldexp(magnitudes_[v], exponent));
-    }
+    const ValueId v = node.result;
+    exponents_[v] = is_single(v) ? exponent : 0;
+    rewriter_.result().values[rewriter_[v]].exponent = exponents_[v];
+    noted(rewriter_[v], std::ldexp(magnitudes_[v], exponent));
   }
 
   void rewrite(const Node& node) {
-    if (is<op::Conv, op::Matmul>(node) && is_single(node.outputs[0])) return rewrite_product(node);
+    if (is<op::Conv, op::Matmul>(node) && is_single(node.result)) return rewrite_product(node);
     const std::span<const ValueId> alike = like_operands(graph_, node);
     if (!alike.empty() && is_single(alike[0])) return rewrite_alike(node, alike);
     if (const auto exponent = passed_exponent(node); exponent && std::abs(*exponent) <= kFloatExponents) {
@@ -150,7 +147,7 @@ class Rescaler {
   }
 
   void rewrite_alike(const Node& node, std::span<const ValueId> alike) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     std::vector<int> found;
     for (const ValueId v : alike) {
       if (!widths_[v].fixed) found.push_back(exponents_[v]);
@@ -179,7 +176,7 @@ class Rescaler {
   }
 
   void rewrite_product(const Node& node) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     const int side = stored_constant(graph_, node.inputs[1]) ? 1 : 0;
     const Tensor* constant = stored_constant(graph_, node.inputs[side]);
     const auto weights = constant ? std::optional(WeightRange(*constant)) : std::nullopt;

@@ -7,30 +7,27 @@ namespace {
 
 Graph without_dead_nodes(Graph graph) {
   std::vector<bool> live = find_ports(graph);
-  const auto is_live = [&](const Node& node) {
-    return is_landmark(node.op) || std::ranges::any_of(node.outputs, [&](ValueId v) { return live[v]; });
-  };
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!is_live(*node)) continue;
+    if (is_landmark(node->op)) live[node->result] = true;
+    if (!live[node->result]) continue;
     for (const ValueId v : node->inputs) live[v] = true;
   }
 
-  std::vector<Node> nodes;
-  std::vector<Value> values;
+  // The builder gives each value its node's position, so both lists can close up in place.
   std::vector<ValueId> renamed(graph.values.size());
-  for (Node& node : graph.nodes) {
-    if (!is_live(node)) continue;
-    for (ValueId& v : node.inputs) v = renamed[v];
-    for (ValueId& v : node.outputs) {
-      renamed[v] = static_cast<ValueId>(values.size());
-      values.push_back(std::move(graph.values[v]));
-      values.back().producer = static_cast<int>(nodes.size());
-      v = renamed[v];
+  int kept = 0;
+  for (int n = 0; n < graph.nodes.size(); ++n) {
+    if (!live[n]) continue;
+    if (n != kept) {
+      graph.nodes[kept] = std::move(graph.nodes[n]);
+      graph.values[kept] = std::move(graph.values[n]);
+      for (ValueId& v : graph.nodes[kept].inputs) v = renamed[v];
     }
-    nodes.push_back(std::move(node));
+    renamed[n] = graph.nodes[kept].result = graph.values[kept].producer = kept;
+    ++kept;
   }
-  graph.nodes = std::move(nodes);
-  graph.values = std::move(values);
+  graph.nodes.resize(kept);
+  graph.values.resize(kept);
   for (Port& port : graph.inputs) port.value = renamed[port.value];
   for (Port& port : graph.outputs) port.value = renamed[port.value];
   return graph;
@@ -52,6 +49,9 @@ Rewriter::Rewriter(const Graph& source, Builder::Folding folding)
       folding_(folding),
       builder_(result_, folding),
       mapped_(source.values.size(), -1) {
+  // Few passes add more than this, and growing would move every node.
+  result_.nodes.reserve(source.nodes.size() * 3 / 2);
+  result_.values.reserve(source.values.size() * 3 / 2);
   for (const Port& port : source.inputs) {
     mapped_[port.value] = builder(source.producer(port.value).origins).input(port.name, source.type(port.value));
   }
@@ -63,13 +63,13 @@ std::vector<ValueId> Rewriter::operands(const Node& node) const {
   return operands;
 }
 
-Builder& Rewriter::builder(std::vector<std::string> origins) {
+Builder& Rewriter::builder(Origins origins) {
   builder_.set_origins(std::move(origins));
   return builder_;
 }
 
 ValueId Rewriter::copy(const Node& node, std::vector<ValueId> operands) {
-  const ValueId old = node.outputs[0];
+  const ValueId old = node.result;
   if (is<op::Input>(node)) return mapped_[old];
   const ValueId value = builder(node.origins).add(node.op, std::move(operands));
   if (folding_ == Builder::Folding::Off) {
@@ -81,20 +81,20 @@ ValueId Rewriter::copy(const Node& node, std::vector<ValueId> operands) {
 }
 
 void Rewriter::replace(const Node& node, ValueId value) {
-  const ValueId old = node.outputs[0];
+  const ValueId old = node.result;
   if (result_.type(value) != source_.type(old)) value = builder(node.origins).add(node.op, operands(node));
   mapped_[old] = value;
   pass_name(source_.values[old], result_.values[value]);
   Node& producer = result_.nodes[result_.values[value].producer];
   // Constants and their broadcasts are shared all over a graph, and belong to no one node.
   if (!is<op::Input, op::Constant, op::Broadcast>(producer)) {
-    producer.origins = joined(std::move(producer.origins), node.origins);
+    producer.origins = joined(producer.origins, node.origins);
   }
 }
 
 ValueId Rewriter::duplicate(ValueId value) {
   const Value original = result_.values[value];
-  const ValueId copy = builder(result_.producer(value).origins).add(op::Cast{original.type.dtype}, {value});
+  const ValueId copy = builder(result_.producer(value).origins).add(op::Cast{original.type->dtype}, {value});
   result_.values[copy].storage = original.storage;
   result_.values[copy].layout = original.layout;
   pass_name(original, result_.values[copy]);
@@ -114,13 +114,6 @@ Graph Rewriter::finish(const std::vector<ValueId>& outputs) {
   }
   for (size_t k = 0; k < outputs.size(); ++k) builder_.output(source_.outputs[k].name, outputs[k]);
   return without_dead_nodes(std::move(result_));
-}
-
-std::vector<std::string> joined(std::vector<std::string> a, const std::vector<std::string>& b) {
-  for (const std::string& name : b) {
-    if (std::ranges::find(a, name) == a.end()) a.push_back(name);
-  }
-  return a;
 }
 
 std::vector<int> use_counts(const Graph& graph) {
@@ -144,7 +137,7 @@ std::vector<bool> find_plain(const Graph& graph) {
   for (const Node& node : graph.nodes) {
     if (!is_standalone(node.op)) continue;
     for (const ValueId v : node.inputs) plain[v] = true;
-    plain[node.outputs[0]] = true;
+    plain[node.result] = true;
   }
   return plain;
 }

@@ -18,7 +18,7 @@ class Rewriter {
   std::vector<ValueId> operands(const Node& node) const;
 
   /// The builder, ready for nodes that stand for these ONNX nodes.
-  Builder& builder(std::vector<std::string> origins);
+  Builder& builder(Origins origins);
   ValueId copy(const Node& node) { return copy(node, operands(node)); }
   ValueId copy(const Node& node, std::vector<ValueId> operands);
   /// Lets `value` stand for the node's result. If its type is spelled differently, the node is copied instead.
@@ -37,9 +37,6 @@ class Rewriter {
   Builder builder_;
   std::vector<ValueId> mapped_;
 };
-
-/// `a`, then the names that only `b` has.
-std::vector<std::string> joined(std::vector<std::string> a, const std::vector<std::string>& b);
 
 /// For each value, how many operands and outputs name it.
 std::vector<int> use_counts(const Graph& graph);

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/tensors.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -32,24 +34,26 @@ ValueId over_rows(Builder& builder, ValueId vector, const Shape& shape) {
 
 }  // namespace
 
-Graph gather_scattered_rows(const Graph& graph) {
+std::optional<Graph> gather_scattered_rows(const Graph& graph) {
+  if (std::ranges::none_of(graph.nodes, is<op::Scatter>)) return std::nullopt;
   Rewriter rewriter(graph, Builder::Folding::On);
   const std::vector<int> uses = use_counts(graph);
   for (const Node& node : graph.nodes) {
-    if (!replaces_wide_rows(graph, node.outputs[0])) {
+    if (!replaces_wide_rows(graph, node.result)) {
       rewriter.copy(node);
       continue;
     }
     // The updates keep the axes that they were made with, so that they can keep their layout too.
     Shape shape = graph.type(beneath_reshapes(graph, uses, node.inputs[2])).shape;
     std::vector<const Node*> chain{&node};
-    std::vector<std::string> origins = node.origins;
     while (true) {
-      const ValueId data = beneath_reshapes(graph, uses, chain[0]->inputs[0]);
+      const ValueId data = beneath_reshapes(graph, uses, chain.back()->inputs[0]);
       if (uses[data] != 1 || !replaces_wide_rows(graph, data)) break;
-      chain.insert(chain.begin(), &graph.producer(data));
-      origins = joined(chain[0]->origins, origins);
+      chain.push_back(&graph.producer(data));
     }
+    std::ranges::reverse(chain);
+    Origins origins;
+    for (const Node* link : chain) origins = joined(origins, link->origins);
 
     Builder& builder = rewriter.builder(origins);
     const auto with_row_axes = [&](ValueId v) {
@@ -74,7 +78,7 @@ Graph gather_scattered_rows(const Graph& graph) {
       const ValueId is_kept = builder.map(Fn::Less, {source, builder.scalar(DType::I64, int64_t{0})});
       result = builder.map(Fn::Select, {is_kept, data, builder.add(gather, {all, source})});
     }
-    rewriter.replace(node, builder.add(op::Reshape{graph.type(node.outputs[0]).shape}, {result}));
+    rewriter.replace(node, builder.add(op::Reshape{graph.type(node.result).shape}, {result}));
   }
   return rewriter.finish();
 }

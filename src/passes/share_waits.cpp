@@ -28,7 +28,7 @@ class Choice {
         phases_(find_phases(graph)) {
     int last = 0, edge = 0;  // no wait is shared across the start or the end of a loop
     for (const Node& node : graph.nodes) {
-      const ValueId result = node.outputs[0];
+      const ValueId result = node.result;
       int& stage = stages[result];
       for (const Symbol& size : sizes_used(node)) stage = std::max(stage, waits[size.id]);
       for (const Symbol& size : phases_[result].when.symbols()) stage = std::max(stage, waits[size.id]);
@@ -76,7 +76,7 @@ class Choice {
 
   double work_of(const Node& node) const {
     if (is<op::Constant, op::Reshape, op::Transpose, op::Broadcast, op::Slice>(node)) return 0;
-    const ValueId largest = is<op::Reduce, op::Sort>(node) ? node.inputs[0] : node.outputs[0];
+    const ValueId largest = is<op::Reduce, op::Sort>(node) ? node.inputs[0] : node.result;
     double work = is<op::Sort>(node) ? kSortWork : 1;
     for (const Expr& extent : graph_.type(largest).shape) work *= static_cast<double>(extent.range().hi);
     return work;
@@ -106,8 +106,8 @@ class Choice {
 
 }  // namespace
 
-Graph share_waits(const Graph& graph) {
-  if (std::ranges::count(graph.sizes, true, &SizeInfo::measured) < 2) return graph;
+std::optional<Graph> share_waits(const Graph& graph) {
+  if (std::ranges::count(graph.sizes, true, &SizeInfo::measured) < 2) return std::nullopt;
   const Choice choice(graph);
   Rewriter rewriter(graph, Builder::Folding::Off);
   Builder builder(rewriter.result());
@@ -119,7 +119,7 @@ Graph share_waits(const Graph& graph) {
   };
 
   for (const Node& node : graph.nodes) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     const int stage = choice.stages[result];
     builder.set_origins(node.origins);
     std::vector<ValueId> operands = rewriter.operands(node);
@@ -140,7 +140,7 @@ Graph share_waits(const Graph& graph) {
       padded[result] = padder(stage).build(graph, node, operands);
       const Shape& shape = graph.type(result).shape;
       const op::Slice true_part{Shape(shape.size()), Dims(shape.size(), 1), shape};
-      rewriter.copy({true_part, {}, node.outputs, node.origins}, {padded[result]});
+      rewriter.copy({true_part, {}, node.result, node.origins}, {padded[result]});
     } else {
       rewriter.copy(node);
     }

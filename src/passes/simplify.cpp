@@ -1,6 +1,9 @@
+#include <algorithm>
 #include <map>
+#include <memory_resource>
 
 #include "base/archive.h"
+#include "base/hash.h"
 #include "base/tensors.h"
 #include "passes/passes.h"
 #include "passes/rewriter.h"
@@ -50,7 +53,10 @@ struct Attributes {
   void operator()(const op::Stack& op) const { write(op.index); }
 };
 
-std::optional<std::string> key_of(const Node& node) {
+/// It starts with the latest operand, so that successive nodes are looked up in one part of a map.
+using Key = std::pair<ValueId, Digest>;
+
+std::optional<Key> key_of(const Node& node) {
   const auto* constant = std::get_if<op::Constant>(&node.op);
   if (is<op::Input, op::Carry, op::Custom>(node) || (constant && constant->value.count() > kMaxComparedElements))
     return std::nullopt;
@@ -58,14 +64,15 @@ std::optional<std::string> key_of(const Node& node) {
   cereal::BinaryOutputArchive archive(stream);
   archive(node.op.index(), node.inputs);
   std::visit(Attributes{archive}, node.op);
-  return std::move(stream).str();
+  return Key(node.inputs.empty() ? 0 : std::ranges::max(node.inputs), digest(stream.view()));
 }
 
 }  // namespace
 
 Graph simplify(const Graph& graph) {
   Rewriter rewriter(graph, Builder::Folding::On);
-  std::map<std::string, ValueId> known;
+  std::pmr::monotonic_buffer_resource arena;
+  std::pmr::map<Key, ValueId> known(&arena);
   for (const Node& node : graph.nodes) {
     // A node shared with a later branch would have to run always, even where the guards of both branches fail.
     if (is_landmark(node.op)) known.clear();

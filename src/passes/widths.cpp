@@ -18,7 +18,7 @@ bool is_movement(const Node& node) {
 /// Marks the operands of marked values, through the nodes that `passes` accepts.
 void mark_upstream(const Graph& graph, std::vector<bool>& marked, bool (*passes)(const Node&)) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!marked[node->outputs[0]] || !passes(*node)) continue;
+    if (!marked[node->result] || !passes(*node)) continue;
     for (const ValueId v : node->inputs) marked[v] = marked[v] || is_float(graph.type(v).dtype);
   }
 }
@@ -66,7 +66,7 @@ class Analysis {
   std::vector<Width> run() && {
     std::vector<bool> needed_wide(graph_.values.size());
     for (const Node& node : graph_.nodes) {
-      for (const ValueId v : node.outputs) judge(node, v);
+      judge(node);
       if (pin_of(node) != DType::F32) continue;
       for (const ValueId v : node.inputs) needed_wide[v] = true;
     }
@@ -91,9 +91,8 @@ class Analysis {
 
   /// Where one node stands for several that disagree, fp32 wins. Constants are shared, and belong to no one node.
   std::optional<DType> pin_of(const Node& node) const {
-    if (pins_.empty() || widths_[node.outputs[0]].fixed) return std::nullopt;
-    std::vector<std::string> names = node.origins;
-    if (is<op::Input>(node)) names = {std::ranges::find(graph_.inputs, node.outputs[0], &Port::value)->name};
+    if (pins_.empty() || widths_[node.result].fixed) return std::nullopt;
+    const Origins names = is<op::Input>(node) ? Origins(graph_.values[node.result].tensor) : node.origins;
     std::optional<DType> pinned;
     for (const std::string& name : names) {
       const auto pin = pins_.find(name);
@@ -151,8 +150,8 @@ class Analysis {
     const bool held_operands = std::ranges::any_of(node.inputs, [&](ValueId v) { return widths_[v].held; });
     const std::optional<DType> pin = pin_of(node);
     if (pin == narrow_ && large_weights) {
-      fail("node '{}' is pinned to {}, which cannot hold its weights; give samples, or pin it to fp32", node.origins[0],
-           name_of(narrow_));
+      fail("node '{}' is pinned to {}, which cannot hold its weights; give samples, or pin it to fp32",
+           node.origins.front(), name_of(narrow_));
     }
     widths_[result].reads_wide = pin ? pin == DType::F32 : large_weights || faint_weights || held_operands;
     large_[result] = large_[result] || large_weights;
@@ -179,7 +178,8 @@ class Analysis {
     }
   }
 
-  void judge(const Node& node, ValueId v) {
+  void judge(const Node& node) {
+    const ValueId v = node.result;
     judge_structure(node, v);
     // A pinned result stays fp32 through activations, pools and movement, or the next store would undo the pin.
     const auto is_pinned_wide = [&](ValueId operand) -> bool { return pinned_wide_[operand]; };

@@ -26,8 +26,9 @@ void serialize(Archive& archive, TensorInfo& info) {
 namespace {
 
 /// A plan, with its constants and modules as positions among the file's blobs.
+template <class PlanOrReference>
 struct StoredPlan {
-  Plan plan;
+  PlanOrReference plan;
   std::vector<uint64_t> constants, modules;
 
   template <class Archive>
@@ -36,9 +37,10 @@ struct StoredPlan {
   }
 };
 
+template <class PlanOrReference>
 struct Stored {
   Signature signature;
-  std::vector<StoredPlan> plans;
+  std::vector<StoredPlan<PlanOrReference>> plans;
 
   template <class Archive>
   void serialize(Archive& archive) {
@@ -46,7 +48,7 @@ struct Stored {
   }
 };
 
-std::vector<Section> to_sections(const Recipe& recipe, const std::string& key, const Compiled& compiled) {
+std::vector<Section> to_sections(const Recipe& recipe, const std::string& key, const CompiledView& compiled) {
   std::vector<Section> sections = {{.tag = "options", .required = true, .bytes = to_bytes(options_to_json(recipe))},
                                    {.tag = "model", .required = true, .bytes = recipe.model}};
   for (const auto& [location, bytes] : recipe.external) {
@@ -64,8 +66,10 @@ std::vector<Section> to_sections(const Recipe& recipe, const std::string& key, c
     }
     return positions;
   };
-  Stored stored{compiled.signature, {}};
-  for (const Plan& plan : compiled.plans) stored.plans.push_back({plan, store(plan.constants), store(plan.modules)});
+  Stored<const Plan&> stored{compiled.signature, {}};
+  for (const Plan* plan : compiled.plans) {
+    stored.plans.push_back({*plan, store(plan->constants), store(plan->modules)});
+  }
   sections.push_back({.tag = "key", .bytes = to_bytes(key)});
   sections.push_back({.tag = "plans", .bytes = to_bytes(pack(stored))});
   return sections;
@@ -74,11 +78,11 @@ std::vector<Section> to_sections(const Recipe& recipe, const std::string& key, c
 }  // namespace
 
 void write_engine(const std::filesystem::path& path, const Recipe& recipe, const std::string& key,
-                  const Compiled& compiled) {
+                  const CompiledView& compiled) {
   write_sections(path, to_sections(recipe, key, compiled));
 }
 
-Tensor engine_bytes(const Recipe& recipe, const std::string& key, const Compiled& compiled) {
+Tensor engine_bytes(const Recipe& recipe, const std::string& key, const CompiledView& compiled) {
   return join_sections(to_sections(recipe, key, compiled));
 }
 
@@ -115,9 +119,9 @@ EngineFile::EngineFile(const Tensor& bytes, const std::string& name) {
 }
 
 Compiled EngineFile::compiled() const {
-  Stored stored;
+  Stored<Plan> stored;
   try {
-    stored = unpack<Stored>(as_text(plans_));
+    stored = unpack<Stored<Plan>>(as_text(plans_));
   } catch (const cereal::Exception& error) {
     fail("the engine's plans are damaged: {}", error.what());
   }
@@ -130,7 +134,7 @@ Compiled EngineFile::compiled() const {
     return tensors;
   };
   Compiled compiled{std::move(stored.signature), {}};
-  for (StoredPlan& entry : stored.plans) {
+  for (StoredPlan<Plan>& entry : stored.plans) {
     entry.plan.constants = fetch(entry.constants);
     entry.plan.modules = fetch(entry.modules);
     compiled.plans.push_back(std::move(entry.plan));

@@ -34,10 +34,16 @@ struct Compiled {
   std::vector<Plan> plans;
 };
 
+/// The same, where the plans already lie.
+struct CompiledView {
+  const Signature& signature;
+  std::vector<const Plan*> plans;
+};
+
 void write_engine(const std::filesystem::path& path, const Recipe& recipe, const std::string& key,
-                  const Compiled& compiled);
+                  const CompiledView& compiled);
 /// The bytes that `write_engine` would write.
-Tensor engine_bytes(const Recipe& recipe, const std::string& key, const Compiled& compiled);
+Tensor engine_bytes(const Recipe& recipe, const std::string& key, const CompiledView& compiled);
 
 /// An engine file whose checksums hold. Its tensors refer to the file's mapping.
 class EngineFile {

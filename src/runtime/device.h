@@ -45,7 +45,7 @@ class Queue {
   virtual double time(const std::function<void()>& enqueue) = 0;
 };
 
-/// A plan loaded on a device, shared by all contexts. The plan outlives it.
+/// A plan's steps, loaded on a device and shared by all contexts. The plan outlives it.
 class Executable {
  public:
   virtual ~Executable() = default;
@@ -71,7 +71,8 @@ class Device {
   /// A constant's bytes on the device, ready on return. The CPU shares them where it can.
   virtual Memory place(const Tensor& constant) = 0;
   virtual std::unique_ptr<Queue> make_queue() = 0;
-  virtual std::unique_ptr<Executable> load(const Plan& plan) = 0;
+  /// Loads some of a plan's steps, or all.
+  virtual std::unique_ptr<Executable> load(const Plan& plan, std::span<const Step> steps) = 0;
   /// The step with only the kernel and the buffers that it uses at these sizes.
   virtual Step as_launched(Step step, const Sizes& /*sizes*/) const { return step; }
 };

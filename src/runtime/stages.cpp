@@ -1,7 +1,6 @@
 #include "runtime/stages.h"
 
 #include <algorithm>
-#include <deque>
 #include <list>
 
 #include "base/error.h"
@@ -14,7 +13,7 @@ constexpr size_t kMaxLaunchers = 32;
 
 /// One read-back, or neighbouring steps under one condition.
 struct Part {
-  Plan plan;
+  std::span<const Step> steps;
   std::unique_ptr<Executable> executable;  // null for a read-back
   size_t close = 0;                        // where a loop opens, the part that closes it
 };
@@ -39,8 +38,9 @@ Shape before_run(const Plan& plan, Shape shape, const Sizes& sizes) {
 
 class PartLauncher final : public StagedLauncher {
  public:
-  PartLauncher(const std::deque<Part>& parts, Sizes given, Queue& queue)
-      : parts_(parts),
+  PartLauncher(const Plan& plan, const std::vector<Part>& parts, Sizes given, Queue& queue)
+      : plan_(plan),
+        parts_(parts),
         queue_(queue),
         given_(std::move(given)),
         sizes_(given_),
@@ -78,12 +78,12 @@ class PartLauncher final : public StagedLauncher {
   void go_through(size_t begin, size_t end, std::span<void* const> addresses, Stream stream, const Perform& perform) {
     for (size_t k = begin; k < end; ++k) {
       const Part& part = parts_[k];
-      const Step& first = part.plan.steps.front();
+      const Step& first = part.steps.front();
       if (first.read_back && first.read_back->loop) {
         repeat(k, addresses, stream, perform);
         k = part.close;
       } else if (first.read_back) {
-        perform(k, [&] { read_back(*first.read_back, first.origins, part.plan.max, addresses, stream); });
+        perform(k, [&] { read_back(*first.read_back, first.origins, addresses, stream); });
       } else if (first.when.evaluate(sizes_) != 0) {
         Launcher& launcher = launcher_for(part, prepared_[k]);
         perform(k, [&] { launcher.launch(addresses, stream); });
@@ -91,8 +91,8 @@ class PartLauncher final : public StagedLauncher {
     }
   }
 
-  void read_back(const ReadBack& step, const std::vector<std::string>& origins, const Sizes& most,
-                 std::span<void* const> addresses, Stream stream) {
+  void read_back(const ReadBack& step, const std::vector<std::string>& origins, std::span<void* const> addresses,
+                 Stream stream) {
     bool waits = false;
     for (const ReadBack::Count& count : step.counts) {
       if (count.when.evaluate(sizes_) == 0) continue;
@@ -101,9 +101,9 @@ class PartLauncher final : public StagedLauncher {
     }
     if (waits) queue_.wait();
     for (const ReadBack::Count& count : step.counts) {
-      if (sizes_[count.size] >= 0 && sizes_[count.size] <= most[count.size]) continue;
+      if (sizes_[count.size] >= 0 && sizes_[count.size] <= plan_.max[count.size]) continue;
       const std::string place = origins.size() == 1 ? fmt::format("node '{}': ", origins[0]) : "";
-      fail("{}expected {} to be from 0 to {}, found {}", place, count.name, most[count.size], sizes_[count.size]);
+      fail("{}expected {} to be from 0 to {}, found {}", place, count.name, plan_.max[count.size], sizes_[count.size]);
     }
     check(step.guards);
   }
@@ -117,8 +117,8 @@ class PartLauncher final : public StagedLauncher {
   /// Runs the loop that this part opens.
   template <class Perform>
   void repeat(size_t part, std::span<void* const> addresses, Stream stream, const Perform& perform) {
-    const Plan& last = parts_[parts_[part].close].plan;
-    const ReadBack &open = *parts_[part].plan.steps.front().read_back, &close = *last.steps.front().read_back;
+    const Step& last = parts_[parts_[part].close].steps.front();
+    const ReadBack &open = *parts_[part].steps.front().read_back, &close = *last.read_back;
     const LoopEdge &entry = *open.loop, &exit = *close.loop;
     auto& [start, totals] = turns_[part];
     start = sizes_;
@@ -140,15 +140,14 @@ class PartLauncher final : public StagedLauncher {
     check(close.guards);
   }
 
-  void append(const Plan& plan, const LoopEdge::Rows& rows, int64_t& total, std::span<void* const> addresses,
+  void append(const Step& step, const LoopEdge::Rows& rows, int64_t& total, std::span<void* const> addresses,
               Stream stream) {
     const int64_t count = rows.count.evaluate(sizes_), each = rows.bytes_each.evaluate(sizes_);
-    if (total + count > plan.max[rows.total]) {
-      const std::vector<std::string>& origins = plan.steps.front().origins;
+    if (total + count > plan_.max[rows.total]) {
       fail(
           "node '{}': expected the loop to collect at most {} results, found more; give it a trip count that bounds "
           "them",
-          origins.at(0), plan.max[rows.total]);
+          step.origins.at(0), plan_.max[rows.total]);
     }
     if (rows.to && count * each > 0) {
       queue_.copy(static_cast<std::byte*>(addresses[*rows.to]) + total * each, addresses[rows.from], count * each,
@@ -171,7 +170,8 @@ class PartLauncher final : public StagedLauncher {
     return *prepared.front().second;
   }
 
-  const std::deque<Part>& parts_;
+  const Plan& plan_;
+  const std::vector<Part>& parts_;
   Queue& queue_;
   Sizes given_, sizes_;             // a size is 0 until it is measured
   std::vector<Prepared> prepared_;  // by part
@@ -180,21 +180,19 @@ class PartLauncher final : public StagedLauncher {
 
 class StagedExecutable final : public Executable {
  public:
-  StagedExecutable(Device& device, const Plan& plan, bool joins_steps) : measured_(measured_sizes(plan)) {
-    Plan frame = plan;
-    frame.steps.clear();
-    frame.tensors.clear();
+  StagedExecutable(Device& device, const Plan& plan, bool joins_steps) : plan_(plan), measured_(measured_sizes(plan)) {
     const Step* previous = nullptr;
     for (const Step& step : plan.steps) {
-      if (!previous || previous->read_back || step.read_back || previous->when != step.when) parts_.push_back({frame});
-      parts_.back().plan.steps.push_back(step);
+      const bool is_new = !previous || previous->read_back || step.read_back || previous->when != step.when;
+      if (is_new) parts_.emplace_back();
+      parts_.back().steps = {is_new ? &step : parts_.back().steps.data(), &step + 1};
       if (joins_steps) previous = &step;
     }
     std::vector<size_t> open;
     for (size_t p = 0; p < parts_.size(); ++p) {
-      const std::optional<ReadBack>& read_back = parts_[p].plan.steps.front().read_back;
+      const std::optional<ReadBack>& read_back = parts_[p].steps.front().read_back;
       if (!read_back) {
-        parts_[p].executable = device.load(parts_[p].plan);
+        parts_[p].executable = device.load(plan, parts_[p].steps);
       } else if (read_back->loop && read_back->loop->opens) {
         open.push_back(p);
       } else if (read_back->loop) {
@@ -207,19 +205,20 @@ class StagedExecutable final : public Executable {
   std::unique_ptr<Launcher> prepare(const Sizes& sizes, Queue& queue) const override {
     Sizes given = sizes;
     for (const int size : measured_) given[size] = 0;
-    return std::make_unique<PartLauncher>(parts_, std::move(given), queue);
+    return std::make_unique<PartLauncher>(plan_, parts_, std::move(given), queue);
   }
 
  private:
+  const Plan& plan_;
   std::vector<int> measured_;
-  std::deque<Part> parts_;  // executables refer to their plans, which must not move
+  std::vector<Part> parts_;
 };
 
 }  // namespace
 
 std::unique_ptr<Executable> load_stages(Device& device, const Plan& plan) {
   const bool is_plain = std::ranges::none_of(plan.steps, [](const Step& step) { return step.read_back.has_value(); });
-  return is_plain ? device.load(plan) : std::make_unique<StagedExecutable>(device, plan, true);
+  return is_plain ? device.load(plan, plan.steps) : std::make_unique<StagedExecutable>(device, plan, true);
 }
 
 std::unique_ptr<Executable> load_steps(Device& device, const Plan& plan) {

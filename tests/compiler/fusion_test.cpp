@@ -55,7 +55,7 @@ class Fusion : public ::testing::Test {
 TEST_F(Fusion, WatchesTheNarrowStoresThatCanOverflow) {
   ValueId x = net.floats("x", {batch, 3, 8, 8});
   const auto named = [&](std::string name) -> Network& {
-    net.set_origins({std::move(name)});
+    net.set_origin(std::move(name));
     return net;
   };
   x = named("first").conv(x, 4);
@@ -257,15 +257,15 @@ TEST_F(Fusion, TakesVeryDeepGraphs) {
 TEST_F(Fusion, NamesTheNodesOfEachTask) {
   ValueId x = net.floats("x", {batch, 1, 5});
   for (const std::string layer : {"a", "b"}) {
-    net.set_origins({layer + ".conv"});
+    net.set_origin(layer + ".conv");
     x = net.conv(x, 1);
-    net.set_origins({layer + ".norm"});
+    net.set_origin(layer + ".norm");
     x = net.batch_norm(x);
-    net.set_origins({layer + ".relu"});
+    net.set_origin(layer + ".relu");
     x = net.relu(x);
   }
   fuse(x);
-  EXPECT_THAT(schedule.tasks.at(1).origins, ElementsAre("b.conv", "b.norm", "b.relu"));
+  EXPECT_THAT(schedule.tasks.at(1).origins.names(), ElementsAre("b.conv", "b.norm", "b.relu"));
 }
 
 TEST_F(Fusion, HasNoTaskForAnEmptyResult) {

@@ -1,6 +1,8 @@
 // What the pipeline adds around fusion: anchors, memory and progress.
 #include <gmock/gmock.h>
 
+#include <random>
+
 #include <algorithm>
 
 #include "compiler/anchors.h"
@@ -84,6 +86,31 @@ TEST(Memory, ReleasesConstantsThatNoStepReads) {
   EXPECT_EQ(schedule.plan.arena_bytes, 0);
 }
 
+TEST(Memory, KeepsLivingBlocksApartAndReusesTheRestInALongPlan) {
+  constexpr int kSteps = 3000;
+  Plan plan{.steps = std::vector<Step>(kSteps)};
+  std::mt19937 random(1);
+  std::vector<int> last;
+  Dims living(kSteps);
+  for (int k = 0; k < kSteps; ++k) {
+    const int64_t bytes = 256 * static_cast<int64_t>(random() % 9);
+    last.push_back(std::min(kSteps - 1, k + static_cast<int>(random() % (k % 8 == 0 ? 1500 : 5))));
+    plan.buffers.push_back({Buffer::Kind::Arena, bytes});
+    plan.steps[k].writes.push_back(k);
+    plan.steps[last[k]].reads.push_back(k);
+    for (int step = k; step <= last[k]; ++step) living[step] += bytes;
+  }
+  plan_memory(plan);
+  const auto end = [&](int k) { return plan.buffers[k].place + plan.buffers[k].bytes.evaluate({}); };
+  for (int a = 0; a < kSteps; ++a) {
+    ASSERT_LE(end(a), plan.arena_bytes);
+    for (int b = a + 1; b <= last[a]; ++b) {
+      ASSERT_GE(std::max(plan.buffers[a].place, plan.buffers[b].place), std::min(end(a), end(b))) << a << ", " << b;
+    }
+  }
+  EXPECT_LE(plan.arena_bytes, std::ranges::max(living) * 3 / 2);
+}
+
 struct OneStepPerTask : Backend {
   void select(Schedule& schedule, const ProgressCallback&) override {
     for (const Task& task : schedule.tasks) schedule.plan.steps.push_back(begin_step(task));
@@ -112,6 +139,26 @@ TEST(Memory, NeverOverwritesWhatIsStillNeeded) {
       for (const BufferId id : step.reads) ASSERT_FALSE(overwritten[id]) << "seed " << seed;
     }
   }
+}
+
+TEST(Pipeline, NamesManyEqualNodesInOneTask) {
+  Graph graph;
+  Builder builder(graph);
+  const ValueId x = builder.input("x", {DType::F32, {4}});
+  ValueId sum = x;
+  for (int k = 0; k < 1000; ++k) {
+    builder.set_origin("neg" + std::to_string(k));
+    const ValueId negated = builder.map(Fn::Neg, {x});
+    builder.set_origin("add" + std::to_string(k));
+    sum = builder.map(Fn::Add, {sum, negated});
+  }
+  builder.output("y", sum);
+  const std::vector<Task> tasks = make_schedule(graph, Precision::Fp32, {}).tasks;
+  size_t names = 0;
+  for (const Task& task : tasks) names += task.origins.size();
+  ASSERT_GT(tasks.size(), 3);
+  EXPECT_EQ(origins_of(tasks).size(), 2000);
+  EXPECT_LE(names, 2000 + tasks.size());
 }
 
 TEST(Pipeline, StopsWhenTheProgressCallbackThrows) {

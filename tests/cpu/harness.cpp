@@ -66,7 +66,7 @@ testing::AssertionResult is_close(const Tensor& found, const Tensor& expected, d
 }
 
 Compiled::Compiled(const Graph& graph, Precision precision)
-    : plan_(compile(graph, precision, *make_backend())), executable_(device_->load(plan_)) {}
+    : plan_(compile(graph, precision, *make_backend())), executable_(device_->load(plan_, plan_.steps)) {}
 
 Tensors Compiled::run(const Tensors& inputs) const {
   Sizes sizes = plan_.opt;

@@ -14,7 +14,7 @@ namespace ingot::cuda {
 namespace {
 
 std::vector<Tensor> run(Device& device, const Plan& plan, const Sizes& sizes, const std::vector<Tensor>& inputs) {
-  const std::unique_ptr<Executable> executable = device.load(plan);
+  const std::unique_ptr<Executable> executable = device.load(plan, plan.steps);
   const std::unique_ptr<Queue> queue = device.make_queue();
   const Memory arena = device.place(Tensor(DType::U8, {plan.arena_bytes}));
   std::vector<Memory> memory;

@@ -108,7 +108,7 @@ TEST_F(BuilderTest, ShapeRulesSayWhatWasExpected) {
 
 TEST_F(BuilderTest, PrintsAndVerifies) {
   const ValueId x = input({n, 2});
-  b.set_origins({"square"});
+  b.set_origin("square");
   const ValueId y = b.map(Fn::Mul, {x, x});
   b.output("y", y);
   EXPECT_EQ(to_string(graph),
@@ -118,9 +118,9 @@ TEST_F(BuilderTest, PrintsAndVerifies) {
   EXPECT_THAT(consumers(graph)[x], ElementsAre(1, 1));
   verify(graph, "building");
 
-  graph.values[y].layout = {1, 0};
+  graph.values[y].layout = Layout{1, 0};
   EXPECT_THAT([&] { verify(graph, "layout"); }, Fails("after layout, port 'y' is invalid"));
-  graph.values[y].type.dtype = DType::F64;
+  graph.values[y].type = Type{DType::F64, graph.type(y).shape};
   EXPECT_THAT([&] { verify(graph, "precision"); }, Fails("expected float32[s0, 2], found float64[s0, 2]"));
   graph.nodes[1].inputs[0] = y;
   EXPECT_THAT([&] { verify(graph, "fusion"); }, Fails("%1 is read before it is made"));

@@ -9,7 +9,7 @@ namespace {
 using testing::ElementsAre;
 
 std::vector<double> run(const Op& op, const std::vector<Tensor>& operands) {
-  return elements(evaluate(op, operands, {})[0]);
+  return elements(evaluate(op, operands, {}));
 }
 
 Tensor grid() { return floats({2, 3}, {1, 2, 3, 4, 5, 6}); }

@@ -12,9 +12,9 @@ namespace ingot::testing {
 class PassTest : public ::testing::Test {
  protected:
   /// Makes `value` an output, runs the pass, and compares the numbers of the graphs before and after.
-  Graph run(const std::function<Graph(const Graph&)>& pass, ValueId value) {
+  Graph run(const std::function<std::optional<Graph>(const Graph&)>& pass, ValueId value) {
     net.output("y", value);
-    Graph after = pass(before);
+    Graph after = pass(before).value_or(before);
     verify(after, "the pass under test");
     for (const Sizes& sizes : corner_sizes(before)) {
       const std::vector<Tensor> inputs = random_inputs(before, sizes);

@@ -8,8 +8,8 @@ using ::testing::ElementsAre;
 using Precisions = PassTest;
 using Layouts = PassTest;
 
-Graph fp16(const Graph& graph) { return passes::choose_precision(graph, Precision::Fp16); }
-Graph bf16(const Graph& graph) { return passes::choose_precision(graph, Precision::Bf16); }
+Graph fp16(const Graph& graph) { return passes::choose_precision(graph, Precision::Fp16).value(); }
+Graph bf16(const Graph& graph) { return passes::choose_precision(graph, Precision::Bf16).value(); }
 
 /// The storage types of the operands of the last node that has this primitive.
 template <class T>

@@ -23,7 +23,7 @@ std::vector<Tensor> scaled_inputs(const Graph& graph, const Sizes& sizes, float 
 
 /// Names each node by its number, and measures every value.
 ValueRanges measure(Graph& graph, const std::vector<Tensor>& inputs) {
-  for (size_t n = 0; n < graph.nodes.size(); ++n) graph.nodes[n].origins = {std::to_string(n)};
+  for (size_t n = 0; n < graph.nodes.size(); ++n) graph.nodes[n].origins = Origins(std::to_string(n));
   Graph all = graph;
   all.outputs.clear();
   for (ValueId v = 0; v < graph.values.size(); ++v) all.outputs.push_back({std::to_string(v), v});
@@ -99,10 +99,11 @@ TEST_F(Rescale, KeepsWeightsFromUnderflowing) {
 
 TEST(RescaleRandomGraphs, ChangesNoResult) {
   for (uint64_t seed = 0; seed < 150; ++seed) {
-    Graph graph = passes::separate_outputs(passes::simplify(random_graph(seed)));
+    Graph graph = passes::simplify(random_graph(seed));
+    graph = passes::separate_outputs(graph).value_or(graph);
     const std::vector<Tensor> inputs = scaled_inputs(graph, corner_sizes(graph).back(), seed % 2 == 0 ? 1e5F : 1e-5F);
     const ValueRanges ranges = measure(graph, inputs);
-    const Graph after = passes::choose_precision(graph, Precision::Fp16, {.ranges = ranges});
+    const Graph after = passes::choose_precision(graph, Precision::Fp16, {.ranges = ranges}).value();
     verify(after, "rescaling");
     const std::vector<Tensor> found = evaluate(after, inputs), expected = evaluate(graph, inputs);
     for (size_t k = 0; k < found.size(); ++k) {

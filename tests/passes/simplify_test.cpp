@@ -23,12 +23,12 @@ TEST_F(Simplify, FoldsConstantsAndKeepsOrigins) {
   const ValueId x = net.floats("x", {4});
   Builder plain(before, Builder::Folding::Off);
   const ValueId scale = plain.add(op::Map{Fn::Exp}, {net.weights({4})});
-  plain.set_origins({"scale"});
+  plain.set_origin("scale");
   const ValueId product = plain.add(op::Map{Fn::Mul}, {x, scale});
-  plain.set_origins({"identity"});
+  plain.set_origin("identity");
   const Graph after = run(passes::simplify, plain.add(op::Cast{DType::F32}, {product}));
   EXPECT_THAT(steps(after), ElementsAre("mul"));
-  EXPECT_THAT(after.nodes.back().origins, ElementsAre("scale", "identity"));
+  EXPECT_THAT(after.nodes.back().origins.names(), ElementsAre("scale", "identity"));
 }
 
 TEST_F(Movement, MergesAndCancels) {
@@ -116,6 +116,16 @@ TEST_F(Concats, ExtendAnEarlierOne) {
   net.output("first", net.add(op::Concat{1}, {a, b}));
   const Graph after = run(passes::nest_concats, net.add(op::Concat{1}, {a, b, a}));
   EXPECT_THAT(after.nodes.back().inputs, ElementsAre(after.outputs[0].value, after.inputs[0].value));
+}
+
+TEST_F(Concats, ExtendTheLongestOnTheirOwnAxis) {
+  const ValueId a = net.floats("a", {2, 2}), b = net.floats("b", {2, 2});
+  net.output("two", net.add(op::Concat{1}, {a, b}));
+  net.output("three", net.add(op::Concat{1}, {a, b, b}));
+  net.output("rows", net.add(op::Concat{0}, {a, b, b, a}));
+  const Graph after = run(passes::nest_concats, net.add(op::Concat{1}, {a, b, b, a, b}));
+  EXPECT_THAT(after.producer(after.outputs[2].value).inputs, ElementsAre(a, b, b, a));
+  EXPECT_THAT(after.nodes.back().inputs, ElementsAre(after.outputs[1].value, a, b));
 }
 
 TEST_F(Outputs, EachGetsAValueOfItsOwn) {

@@ -24,7 +24,7 @@ class EngineFileTest : public testing::Test {
     compiled.plans = {plan, plan};
     compiled.plans[1].modules = {to_bytes("second code")};
     compiled.signature = {{{"x", DType::F32, {{{std::nullopt, "batch"}, {3, ""}}}}}, {}, {{{false, {1, 3}, {8, 3}}}}};
-    write_engine(path, recipe, "a key", compiled);
+    write_engine(path, recipe, "a key", {compiled.signature, {&compiled.plans.front(), &compiled.plans.back()}});
   }
   ~EngineFileTest() override { std::filesystem::remove(path); }
 

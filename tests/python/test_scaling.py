@@ -10,7 +10,7 @@ import pytest
 from isolated import PROGRAM, environment
 from small_models import parse
 
-# Blocks from {a} to {b}, each of five nodes.
+# Blocks from {a} to {b}, each of five nodes. The second half's {mirror} is a result from the first.
 BLOCKS = {
     "convolutions": "{b}c = Conv <pads = [1, 1, 1, 1]> ({a}, {b}w) {b}r = Relu ({b}c) {b}m = Mul ({b}r, half) "
     "{b}s = Add ({b}m, {a}) {b} = Softmax <axis = 1> ({b}s)",
@@ -19,6 +19,18 @@ BLOCKS = {
     "{b}t = Tanh ({b}m) {b} = Add ({b}t, {a})",
     "shapes": "{b}s = Shape ({a}) {b}f = Flatten <axis = 3> ({a}) {b}p = MatMul ({b}f, square) "
     "{b}r = Reshape ({b}p, {b}s) {b} = Transpose <perm = [0, 1, 3, 2]> ({b}r)",
+    "duplicates": "{b}n = Neg (v0) {b}r = Relu (v0) {b}s = Add ({a}, {b}n) {b}m = Mul ({b}s, half) "
+    "{b} = Add ({b}m, {b}r)",
+    "views": "{b}f = Flatten ({a}) {b}g = Flatten <axis = 1> ({b}f) {b}i = Identity ({b}g) {b}r = Reshape ({b}i, rows) "
+    "{b} = Reshape ({b}r, planes)",
+    "skips": "{b}p = Softmax ({a}) {b}s = Add ({b}p, {mirror}) {b}m = Mul ({b}s, half) {b}r = Relu ({b}m) "
+    "{b} = Softmax <axis = 1> ({b}r)",
+    "conditions": "{b}m = ReduceMax <keepdims = 0> ({a}) {b}g = Greater ({b}m, half) {b} = If ({b}g) <"
+    "then_branch = yes () => (float[n, 4, 8, 8] {b}x) {{ {b}x = Neg ({a}) }}, "
+    "else_branch = no () => (float[n, 4, 8, 8] {b}y) {{ {b}y = Abs ({a}) }}>",
+    "pieces": "{b}c = Conv <pads = [1, 1, 1, 1]> (v0, {b}w) {b}r = Relu ({b}c) {b}m = Mul ({b}r, half) "
+    "{b}t = Tanh ({b}m) {b} = Neg ({b}t)",
+    "inputs": "{b}n = Neg ({b}x) {b}m = Mul ({b}n, half) {b}t = Tanh ({b}m) {b}s = Add ({b}t, {a}) {b} = Abs ({b}s)",
 }
 # A child's peak starts at its parent's, so the parent must be small.
 MEASURE = """
@@ -29,14 +41,20 @@ print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 """
 
 
-def build_cost(block, nodes, folder):
+def make_model(kind, count):
+    block, rng, ends = BLOCKS[kind], np.random.default_rng(0), [f"v{k + 1}" for k in range(count)]
+    body = " ".join(block.format(a=f"v{k}", b=b, mirror=f"v{min(k, count - k)}") for k, b in enumerate(ends))
+    body += f" y = Concat <axis = 1> ({', '.join(ends if kind == 'pieces' else ends[-1:])})"
+    inputs = ["v0", *(f"{b}x" for b in ends if kind == "inputs")]
+    ports = f"({', '.join(f'float[n, 4, 8, 8] {name}' for name in inputs)}) => (float[n, ?, 8, 8] y)"
+    constants = {f"{b}w": rng.random((4, 4, 3, 3), np.float32) for b in ends if "{b}w" in block}
+    constants |= {"half": np.float32(0.5), "square": rng.random((8, 8), np.float32)}
+    return parse(f"g {ports} {{ {body} }}", rows=np.array([0, 32, 8]), planes=np.array([0, 4, 8, 8]), **constants)
+
+
+def build_cost(kind, nodes, folder):
     """Processor seconds, and the peak of memory."""
-    rng, count = np.random.default_rng(0), nodes // 5
-    weights = {f"v{k + 1}w": rng.random((4, 4, 3, 3), np.float32) for k in range(count) if "{b}w" in block}
-    body = " ".join(block.format(a=f"v{k}", b=f"v{k + 1}") for k in range(count))
-    ports = f"(float[n, 4, 8, 8] v0) => (float[n, 4, 8, 8] v{count})"
-    model = parse(f"g {ports} {{ {body} }}", half=np.float32(0.5), square=rng.random((8, 8), np.float32), **weights)
-    onnx.save(model, folder / "model.onnx")
+    onnx.save(make_model(kind, nodes // 5), folder / "model.onnx")
     options = ["--device=cpu", "--shape=v0=1x4x8x8:2x4x8x8:4x4x8x8"]
     command = [PROGRAM, "build", folder / "model.onnx", "-o", folder / "engine", *options]
     printed = subprocess.check_output([sys.executable, "-S", "-c", MEASURE, *command], env=environment(), text=True)
@@ -46,6 +64,6 @@ def build_cost(block, nodes, folder):
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", BLOCKS)
 def test_ten_times_the_nodes_cost_at_most_fifteen_times_as_much(kind, tmp_path):
-    small, large = (build_cost(BLOCKS[kind], nodes, tmp_path) for nodes in (5000, 50000))
+    small, large = (build_cost(kind, nodes, tmp_path) for nodes in (5000, 50000))
     print(kind, small, large)
     assert all(large <= 15 * small)

@@ -62,7 +62,9 @@ class RecordingDevice : public Device {
   }
 
   std::unique_ptr<Queue> make_queue() override { return std::make_unique<RecordingQueue>(*this); }
-  std::unique_ptr<Executable> load(const Plan&) override { return std::make_unique<Adding>(*this); }
+  std::unique_ptr<Executable> load(const Plan&, std::span<const Step>) override {
+    return std::make_unique<Adding>(*this);
+  }
 
  private:
   static constexpr std::align_val_t kAlignment{256};

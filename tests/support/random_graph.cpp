@@ -21,7 +21,7 @@ class Generator {
     values_.push_back(first_input());
     for (int step = 0; step < steps; ++step) {
       const ValueId x = one_in(4) ? pick(values_) : values_.back();
-      net_.set_origins({"layer" + std::to_string(step)});
+      net_.set_origin("layer" + std::to_string(step));
       const ValueId y = (this->*pick(kLayers))(x);
       if (y != x && product(net_.shape(y)).range().hi <= kMaxElements) values_.push_back(y);
     }

@@ -18,15 +18,13 @@ runtime::Choice choose(runtime::PlanSet& plans, const Tensors& inputs) {
 Stepper::Stepper(runtime::PlanSet& plans, const Tensors& inputs)
     : device_(plans.device()),
       choice_(choose(plans, inputs)),
-      part_(choice_.loaded->plan),
       queue_(device_.make_queue()),
-      due_(part_.steps.size()) {
-  for (const Step& step : part_.steps) {
+      due_(choice_.loaded->plan.steps.size()) {
+  for (const Step& step : choice_.loaded->plan.steps) {
     if (step.read_back)
       fail("cannot follow a plan step by step if it has a loop, or its data decides a size or a branch: {}",
            step.summary);
   }
-  part_.tensors.clear();
   place_buffers(inputs);
   schedule_reads();
 }
@@ -75,8 +73,8 @@ std::multiset<std::string> Stepper::names() const {
 }
 
 const std::vector<const StoredTensor*>& Stepper::advance() {
-  part_.steps = {choice_.loaded->plan.steps[next_]};
-  const std::unique_ptr<Executable> executable = device_.load(part_);
+  const Plan& plan = choice_.loaded->plan;
+  const std::unique_ptr<Executable> executable = device_.load(plan, {&plan.steps[next_], 1});
   const std::unique_ptr<Launcher> launcher = executable->prepare(choice_.sizes, *queue_);
   launcher->launch(addresses_, queue_->stream());
   queue_->wait();

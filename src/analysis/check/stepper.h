@@ -33,7 +33,6 @@ class Stepper {
 
   Device& device_;
   runtime::Choice choice_;
-  Plan part_;  // the plan with one step only
   std::vector<Memory> memory_;
   std::vector<void*> addresses_;
   std::unique_ptr<Queue> queue_;

@@ -17,7 +17,7 @@ bool applies(const Node& node, Fn fn) { return is<op::Map>(node) && std::get<op:
 bool is_uniform(const Found& numbers) { return numbers && numbers->step == 0 && numbers->low == numbers->high; }
 
 Found of_node(const Graph& graph, const Batch& batch, const Node& node, std::span<const Found> numbers) {
-  const ValueId value = node.outputs[0];
+  const ValueId value = node.result;
   if (graph.type(value).dtype != DType::I64) return {};
   if (const auto* iota = std::get_if<op::Iota>(&node.op)) {
     if (!batch.affects(iota->count)) return Numbers{0, 0, batch.unify(iota->count) - 1};
@@ -49,7 +49,7 @@ std::vector<Found> find_numbers(const Graph& graph, const Batch& batch) {
   for (const Node& node : graph.nodes) {
     const Found found = of_node(graph, batch, node, numbers);
     const auto is_modest = [](const Expr& bound) { return bound.divisor() < kLargest && bound.range().lo < kLargest; };
-    if (found && is_modest(found->step) && is_modest(found->high)) numbers[node.outputs[0]] = found;
+    if (found && is_modest(found->step) && is_modest(found->high)) numbers[node.result] = found;
   }
   return numbers;
 }

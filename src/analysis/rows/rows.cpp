@@ -48,7 +48,7 @@ struct Rules {
   std::vector<Rows> in;
 
   const Shape& operand_shape(size_t k) const { return graph.type(node.inputs[k]).shape; }
-  const Shape& result_shape() const { return graph.type(node.outputs[0]).shape; }
+  const Shape& result_shape() const { return graph.type(node.result).shape; }
   bool shared_from(size_t first) const { return std::ranges::all_of(std::span(in).subspan(first), &Rows::shared); }
   bool is_zero(const Expr& expr) const { return batch.unify(expr) == 0; }
   /// The first operand's rows, which are data, given that the primitive leaves their axis alone.
@@ -81,7 +81,7 @@ struct Rules {
   Result operator()(const op::Cast&) const { return pointwise(); }
 
   Result pointwise() const {
-    if (!numbers[node.outputs[0]]) return join(in);
+    if (!numbers[node.result]) return join(in);
     std::vector<Rows> places = in;
     for (Rows& rows : places) rows.is_number = false;
     Result all = join(places);
@@ -200,7 +200,7 @@ struct Rules {
 };
 
 std::string blame(const Node& node) {
-  return (node.origins.empty() ? "the model" : "node '" + node.origins[0] + "'") +
+  return (node.origins.empty() ? "the model" : "node '" + node.origins.front() + "'") +
          " may make a row depend on the rest of its batch";
 }
 
@@ -219,7 +219,7 @@ std::optional<std::string> find_dependence(const Graph& graph) {
   std::vector<Result> known(graph.values.size());
   std::vector<const Node*> culprits(graph.values.size());  // where the proof of a value broke off
   for (const Node& node : graph.nodes) {
-    const ValueId value = node.outputs[0];
+    const ValueId value = node.result;
     const auto unknown = std::ranges::find_if(node.inputs, [&](ValueId input) { return !known[input]; });
     culprits[value] = unknown == node.inputs.end() ? &node : culprits[*unknown];
     if (const auto index = needlessly_wrapped(graph, node, numbers)) {

@@ -18,11 +18,13 @@ constexpr int64_t kMaxRunElements = 1 << 16;
 
 /// What computing a value adds to a program.
 struct Footprint {
-  std::set<ValueId> buffers;
-  int size = 1;  // nodes, counted as a tree
+  std::set<ValueId> buffers;  // all of them, or else too many
+  int size = 1;               // nodes, counted as a tree
 
   Footprint operator+(Footprint other) const {
-    other.buffers.insert(buffers.begin(), buffers.end());
+    for (const ValueId buffer : buffers) {
+      if (other.buffers.size() <= kMaxBuffers) other.buffers.insert(buffer);
+    }
     other.size = std::min(other.size + size, 2 * kMaxSize);
     return other;
   }
@@ -43,7 +45,7 @@ class Bounder {
 
   void run() {
     for (const Node& node : graph_.nodes) {
-      const ValueId result = node.outputs[0];
+      const ValueId result = node.result;
       if (!groups_.floats(result)) {
         bound_sides(node);
       } else if (!(is<op::Concat>(node) && stores_.stored[result])) {
@@ -58,7 +60,7 @@ class Bounder {
     }
     for (const auto& [value, piece] : stores_.homes) direct.emplace(piece.concat, piece.first);
     for (const Node& node : graph_.nodes) {
-      if (is<op::Concat>(node) && stores_.stored[node.outputs[0]]) split_into_runs(node, direct);
+      if (is<op::Concat>(node) && stores_.stored[node.result]) split_into_runs(node, direct);
     }
   }
 
@@ -88,22 +90,22 @@ class Bounder {
   }
 
   void bound_reshapes(const Node& node) {
-    int& count = reshapes_[node.outputs[0]];
+    int& count = reshapes_[node.result];
     for (const ValueId v : node.inputs) {
       if (!stores_.stored[v]) count = std::max(count, reshapes_[v]);
     }
     if (!is<op::Reshape>(node)) return;
-    const auto groups = passes::reshape_groups(graph_.type(node.inputs[0]).shape, graph_.type(node.outputs[0]).shape);
+    const auto groups = passes::reshape_groups(graph_.type(node.inputs[0]).shape, graph_.type(node.result).shape);
     if (std::ranges::none_of(groups, [](const passes::AxisGroup& group) { return group.from.size() > 1; })) return;
-    if (++count >= kMaxReshapes) stores_.stored[node.outputs[0]] = true;
+    if (++count >= kMaxReshapes) stores_.stored[node.result] = true;
   }
 
   /// Bounds what a member brings into its group's program from outside.
   void bound_sides(const Node& node) {
     if (is<op::Conv, op::Matmul>(node)) return;
-    const int group = groups_.of[node.outputs[0]];
+    const int group = groups_.of[node.result];
     const auto is_stored = [&](ValueId v) -> bool { return stores_.stored[v]; };
-    const size_t stores = stores_.direct[groups_.task(node.outputs[0])].size() +
+    const size_t stores = stores_.direct[groups_.task(node.result)].size() +
                           std::ranges::count_if(groups_.list[group].members, is_stored);
     for (const ValueId v : node.inputs) {
       if (groups_.of[v] == group) continue;
@@ -113,7 +115,7 @@ class Bounder {
   }
 
   void split_into_runs(const Node& node, const std::set<std::pair<ValueId, int>>& direct) {
-    const ValueId concat = node.outputs[0];
+    const ValueId concat = node.result;
     std::vector<Pieces>& runs = stores_.runs[concat];
     Footprint footprint;
     Expr elements;

@@ -27,9 +27,9 @@ bool has_short_rows(const Graph& graph, const Node& node) {
   Expr length = 1;
   bool dense = true;
   for (const int axis : operand.layout) {
-    if (operand.type.shape[axis] == 1) continue;
+    if (operand.type->shape[axis] == 1) continue;
     dense = std::ranges::binary_search(axes, axis);
-    if (dense) length *= operand.type.shape[axis];
+    if (dense) length *= operand.type->shape[axis];
   }
   return length.range().hi <= (dense ? kMaxDenseRow : kMaxStridedRow);
 }
@@ -49,7 +49,7 @@ class Grouper {
 
   Groups run() {
     for (const Node& node : graph_.nodes) {
-      const ValueId result = node.outputs[0];
+      const ValueId result = node.result;
       const bool is_anchor = is<op::Conv, op::Matmul, op::Reduce, op::Window>(node);
       for (const ValueId v : node.inputs) depths_[result] = std::max(depths_[result], depths_[v] + (is_anchor ? 1 : 0));
 
@@ -84,7 +84,7 @@ class Grouper {
   }
 
   bool can_join(const Node& node, ValueId operand) const {
-    if (groups_.floats(operand) || phases_[operand] != phases_[node.outputs[0]]) return false;
+    if (groups_.floats(operand) || phases_[operand] != phases_[node.result]) return false;
     const State& state = states_[groups_.of[operand]];
     if (!state.open || groups_.list[groups_.of[operand]].members.size() >= kMaxMembers) return false;
     if (state.operands + added_operands(node, operand) > kMaxOperands) return false;
@@ -98,7 +98,7 @@ class Grouper {
     const auto* first = std::get_if<op::Reduce>(&anchor.op);
     if (!first) return false;
     if (const auto* broadcast = std::get_if<op::Broadcast>(&node.op)) {
-      return frames_[operand] == anchor.outputs[0] && broadcast->shape == graph_.type(anchor.inputs[0]).shape &&
+      return frames_[operand] == anchor.result && broadcast->shape == graph_.type(anchor.inputs[0]).shape &&
              has_short_rows(graph_, anchor);
     }
     const auto* reduce = std::get_if<op::Reduce>(&node.op);
@@ -110,11 +110,11 @@ class Grouper {
   int added_operands(const Node& node, ValueId operand) const {
     const auto outside = std::ranges::count_if(
         node.inputs, [&](ValueId v) { return !groups_.together(v, operand) && !is_literal(graph_, v); });
-    return static_cast<int>(outside) + (followed_[operand] ? 1 : 0) + (uses_[node.outputs[0]] > 1 ? 1 : 0);
+    return static_cast<int>(outside) + (followed_[operand] ? 1 : 0) + (uses_[node.result] > 1 ? 1 : 0);
   }
 
   void begin_group(const Node& node) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     groups_.of[result] = static_cast<int>(groups_.list.size());
     groups_.list.push_back({{result}});
     states_.emplace_back();
@@ -122,7 +122,7 @@ class Grouper {
   }
 
   void join(const Node& node, ValueId operand) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     const int group = groups_.of[operand];
     states_[group].operands += added_operands(node, operand);
     if (is<op::Reshape>(node)) ++states_[group].reshapes;

@@ -128,17 +128,10 @@ Index result_index(const Graph& graph, const Node& node, const Index& index) {
   return result;
 }
 
-Expr piece_offset(const Graph& graph, const Node& concat, int k) {
-  const int axis = std::get<op::Concat>(concat.op).axis;
-  Expr offset;
-  for (const ValueId v : std::span(concat.inputs).first(k)) offset += graph.type(v).shape[axis];
-  return offset;
-}
-
 Expr address(const Value& value, const Index& index) {
   Expr position;
   for (const int axis : value.layout) {
-    if (value.type.shape[axis] != 1) position = position * value.type.shape[axis] + index[axis];
+    if (value.type->shape[axis] != 1) position = position * value.type->shape[axis] + index[axis];
   }
   return position;
 }

@@ -17,9 +17,6 @@ Index source_index(const Graph& graph, const Node& node, const Index& index);
 /// Where a Reshape or Transpose puts its operand's element at `index`.
 Index result_index(const Graph& graph, const Node& node, const Index& index);
 
-/// Where operand `k` of a Concat begins along its axis.
-Expr piece_offset(const Graph& graph, const Node& concat, int k);
-
 /// The position in memory, counted in elements.
 Expr address(const Value& value, const Index& index);
 

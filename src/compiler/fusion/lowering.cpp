@@ -102,7 +102,7 @@ std::pair<loops::Operand, Expr> Lowering::locate(ValueId value, Index index) {
 
 Index Lowering::within_concat(const Pieces& piece, Index index) const {
   const Node& concat = graph_.producer(piece.concat);
-  index[std::get<op::Concat>(concat.op).axis] += piece_offset(graph_, concat, piece.first);
+  index[std::get<op::Concat>(concat.op).axis] += stores_.offsets.at(piece.concat)[piece.first];
   return index;
 }
 
@@ -153,7 +153,7 @@ Reg Lowering::choose_piece(const Pieces& pieces, const Index& index, const Guard
   for (int k = pieces.last; k-- > pieces.first;) {
     const Expr& extent = graph_.type(node.inputs[k]).shape[axis];
     Index source = index;
-    source[axis] += -piece_offset(graph_, node, k);
+    source[axis] += -stores_.offsets.at(pieces.concat)[k];
     const Guards within = inside(source[axis], extent, k - pieces.first, pieces.last - 1 - k);
     if (extent == 0 || never_holds(within)) continue;
     const Reg element = read(node.inputs[k], source, both(guards, within));
@@ -182,12 +182,15 @@ Reg Lowering::gather(const Node& node, const Index& index, const Guards& guards)
   return read(node.inputs[0], source, within);
 }
 
-std::vector<std::string> Lowering::origins() const {
-  std::vector<std::string> names, shared;
+Origins Lowering::origins(std::set<int>& listed) const {
+  constexpr size_t kMostRepeated = 64;
+  Origins names, shared;
   for (const int n : covered_) {
     // Equal broadcasts are merged, so their origins may belong to another task.
-    std::vector<std::string>& list = is<op::Broadcast, op::Extents, op::Iota>(graph_.nodes[n]) ? shared : names;
-    list = passes::joined(std::move(list), graph_.nodes[n].origins);
+    Origins& list = is<op::Broadcast, op::Extents, op::Iota>(graph_.nodes[n]) ? shared : names;
+    const Origins& own = graph_.nodes[n].origins;
+    const bool is_listed = own.size() > kMostRepeated && !listed.insert(n).second;
+    list = joined(std::move(list), is_listed ? Origins(own.front()) : own);
   }
   return names.empty() ? shared : names;
 }

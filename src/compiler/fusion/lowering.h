@@ -36,7 +36,8 @@ class Lowering {
 
   /// Counts the value's producer among the nodes that the program stands for.
   void cover(ValueId value) { covered_.insert(graph_.values[value].producer); }
-  std::vector<std::string> origins() const;
+  /// A node that stands for very many lends them to its first task alone, and then joins `listed`.
+  Origins origins(std::set<int>& listed) const;
 
  private:
   Index within_concat(const Pieces& piece, Index index) const;

@@ -101,13 +101,14 @@ void join_siblings(Schedule& schedule) {
     for (const BufferId buffer : reads(schedule.tasks[t])) last_reader[buffer] = t;
   }
   std::vector<Task> tasks;
+  tasks.reserve(schedule.tasks.size());
   for (size_t t = 0; t < schedule.tasks.size(); ++t) {
     Task& task = schedule.tasks[t];
     const auto is_needed = [&](BufferId buffer) {
       return last_reader[buffer] > t || schedule.plan.buffers[buffer].kind == Buffer::Kind::Output;
     };
     if (auto program = tasks.empty() ? std::nullopt : join(tasks.back(), task, is_needed)) {
-      tasks.back() = {LoopTask{std::move(*program)}, passes::joined(tasks.back().origins, task.origins), task.phase};
+      tasks.back() = {LoopTask{std::move(*program)}, joined(tasks.back().origins, task.origins), task.phase};
     } else {
       tasks.push_back(std::move(task));
     }

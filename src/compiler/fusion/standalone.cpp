@@ -31,11 +31,9 @@ struct LoopLowering {
   void operator()(const auto&) const {}
   void operator()(const op::Loop& op) const { add({.when = op.when, .count = op.count, .sizes = op.sizes}); }
   void operator()(const op::Carry&) const {
-    copy(buffers[node.inputs[0]], buffers[node.outputs[0]], node.inputs[0], {phase.stage - 1, phase.when});
+    copy(buffers[node.inputs[0]], buffers[node.result], node.inputs[0], {phase.stage - 1, phase.when});
   }
-  void operator()(const op::Last&) const {
-    copy(buffers[node.inputs[0]], buffers[node.outputs[0]], node.outputs[0], phase);
-  }
+  void operator()(const op::Last&) const { copy(buffers[node.inputs[0]], buffers[node.result], node.result, phase); }
 
   void operator()(const op::Repeat& op) const {
     // A carried value is about to be overwritten.
@@ -67,7 +65,7 @@ struct LoopLowering {
       if (!edge || !edge->loop) continue;
       for (LoopEdge::Rows& rows : edge->loop->rows) {
         if (rows.total == graph.made_by<op::Repeat>(node.inputs[0])->totals[op.index])
-          rows.to = buffers[node.outputs[0]].buffer;
+          rows.to = buffers[node.result].buffer;
       }
     }
   }
@@ -81,10 +79,10 @@ std::vector<View> result_views(const Graph& graph, const Node& node, Buffers& bu
     const Shape& shape = custom.shapes[k];
     const auto reader = std::ranges::find_if(graph.nodes, [&](const Node& other) {
       const auto* result = std::get_if<op::Result>(&other.op);
-      return result && result->index == k && other.inputs == node.outputs;
+      return result && result->index == k && other.inputs[0] == node.result;
     });
     const BufferId buffer = reader != graph.nodes.end()
-                                ? buffers[reader->outputs[0]].buffer
+                                ? buffers[reader->result].buffer
                                 : buffers.scratch(product(shape) * static_cast<int64_t>(size_of(custom.dtypes[k])));
     views.push_back({buffer, custom.dtypes[k], shape, dense_strides(shape, row_major(shape.size()))});
   }
@@ -97,7 +95,7 @@ void lower_standalone(const Graph& graph, const Node& node, const Phase& phase, 
                       std::vector<Task>& tasks) {
   const auto view = [&](ValueId v) {
     const Value& value = graph.values[v];
-    return View{buffers[v].buffer, value.storage, value.type.shape, dense_strides(value.type.shape, value.layout)};
+    return View{buffers[v].buffer, value.storage, value.type->shape, dense_strides(value.type->shape, value.layout)};
   };
   if (const auto* measure = std::get_if<op::Measure>(&node.op)) {
     const ReadBack::Count count{measure->size, buffers[node.inputs[0]].buffer, phase.when,
@@ -106,7 +104,7 @@ void lower_standalone(const Graph& graph, const Node& node, const Phase& phase, 
   } else if (const auto* choose = std::get_if<op::Choose>(&node.op)) {
     for (int k = 0; k < 2; ++k) {
       const ValueId v = node.inputs[k];
-      tasks.push_back({LoopTask{copy_program(buffers[v], buffers[node.outputs[0]], product(graph.type(v).shape))},
+      tasks.push_back({LoopTask{copy_program(buffers[v], buffers[node.result], product(graph.type(v).shape))},
                        node.origins,
                        {phase.stage, min(phase.when, k == 0 ? choose->condition : 1 - choose->condition)}});
     }
@@ -115,9 +113,9 @@ void lower_standalone(const Graph& graph, const Node& node, const Phase& phase, 
   } else if (const auto* custom = std::get_if<op::Custom>(&node.op)) {
     PluginTask task{.call = custom->call, .results = result_views(graph, node, buffers)};
     for (const ValueId v : node.inputs) task.operands.push_back(view(v));
-    tasks.push_back({std::move(task), {custom->call.node}, phase});
+    tasks.push_back({std::move(task), Origins(custom->call->node), phase});
   } else if (!passes::is<op::Result>(node)) {
-    StandaloneTask task{.result = view(node.outputs[0])};
+    StandaloneTask task{.result = view(node.result)};
     for (const ValueId v : node.inputs) task.operands.push_back(view(v));
     std::visit(
         [&](const auto& op) {
@@ -135,12 +133,13 @@ void order_stages(std::vector<Task>& tasks) {
     return std::tuple(tasks[t].phase.stage, !std::holds_alternative<ReadBack>(tasks[t].work), t);
   });
   std::vector<Task> ordered;
+  ordered.reserve(tasks.size());
   for (const size_t t : order) {
     Task& task = tasks[t];
     const auto* more = std::get_if<ReadBack>(&task.work);
     if (more && !ordered.empty() && ordered.back().phase.stage == task.phase.stage) {
       std::get<ReadBack>(ordered.back().work).counts.push_back(more->counts[0]);
-      ordered.back().origins = passes::joined(ordered.back().origins, task.origins);
+      ordered.back().origins = joined(ordered.back().origins, task.origins);
     } else {
       ordered.push_back(std::move(task));
     }

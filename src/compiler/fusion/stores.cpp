@@ -37,6 +37,13 @@ bool is_dequantized(const Graph& graph, ValueId value, int most_nodes = 3) {
          (graph.values[node.inputs[0]].is_steps() || is_dequantized(graph, node.inputs[0], most_nodes - 1));
 }
 
+std::vector<Expr> piece_offsets(const Graph& graph, const Node& concat) {
+  const int axis = std::get<op::Concat>(concat.op).axis;
+  std::vector<Expr> offsets(1);
+  for (const ValueId v : concat.inputs) offsets.push_back(offsets.back() + graph.type(v).shape[axis]);
+  return offsets;
+}
+
 /// What it costs to compute one element of a value from those in memory.
 struct Cost {
   int work = 0, loads = 0;
@@ -69,13 +76,13 @@ class Chooser {
 
   Stores run() {
     for (const Node& node : graph_.nodes) {
-      if (is<op::Constant>(node)) stores_.stored[node.outputs[0]] = true;
-      if (is<op::Conv, op::Matmul>(node))
-        stores_.bases[node.outputs[0]] = {place_operand(node, 0), place_operand(node, 1)};
+      if (is<op::Constant>(node)) stores_.stored[node.result] = true;
+      if (is<op::Concat>(node)) stores_.offsets[node.result] = piece_offsets(graph_, node);
+      if (is<op::Conv, op::Matmul>(node)) stores_.bases[node.result] = {place_operand(node, 0), place_operand(node, 1)};
     }
     for (const Node& node : graph_.nodes) estimate(node);
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      if (groups_.floats(node->outputs[0])) {
+      if (groups_.floats(node->result)) {
         decide_floating(*node);
       } else {
         decide_member(*node);
@@ -95,7 +102,7 @@ class Chooser {
 
   void estimate(const Node& node) {
     constexpr int kCeiling = 1 << 10;
-    Cost& cost = costs_[node.outputs[0]];
+    Cost& cost = costs_[node.result];
     cost.work = work_of(graph_, node);
     // A Gather's indices get a table of their own where they are costly.
     for (const ValueId v : std::span(node.inputs).first(is<op::Gather>(node) ? 1 : node.inputs.size())) {
@@ -111,22 +118,21 @@ class Chooser {
   void pass_on(const Node& node, ValueId operand, Demand demand) {
     const auto count = [&](ValueId v) { return product(graph_.type(v).shape).range().hi; };
     demand.under_window |= is<op::Window>(node);
-    demand.under_broadcast |= is<op::Broadcast, op::Gather>(node) && count(node.outputs[0]) > count(operand);
+    demand.under_broadcast |= is<op::Broadcast, op::Gather>(node) && count(node.result) > count(operand);
     demands_[operand].merge(demand);
   }
 
   bool is_read_outside(ValueId member) const {
     return std::ranges::any_of(readers_[member], [&](int n) {
-      return !groups_.together(graph_.nodes[n].outputs[0], member) && !is<op::Concat>(graph_.nodes[n]);
+      return !groups_.together(graph_.nodes[n].result, member) && !is<op::Concat>(graph_.nodes[n]);
     });
   }
 
   /// Whether readers outside do better to redo this member from one that is in memory anyway, as with x * x.
   bool is_cheap_to_redo(const Node& node) const {
-    if (!is<op::Map, op::Cast>(node) || work_of(graph_, node) > 1 || demands_[node.outputs[0]].under_window)
-      return false;
+    if (!is<op::Map, op::Cast>(node) || work_of(graph_, node) > 1 || demands_[node.result].under_window) return false;
     return std::ranges::all_of(node.inputs, [&](ValueId v) {
-      if (!groups_.together(v, node.outputs[0])) return is_literal(graph_, v);
+      if (!groups_.together(v, node.result)) return is_literal(graph_, v);
       return stores_.stored[v] || is_read_outside(v);
     });
   }
@@ -145,7 +151,7 @@ class Chooser {
   }
 
   void decide_member(const Node& node) {
-    const ValueId result = node.outputs[0], anchor = groups_.task(result);
+    const ValueId result = node.result, anchor = groups_.task(result);
     if (!stores_.stored[result] && !demands_[result].tasks.empty()) {
       if (is_view(graph_, result) || is_cheap_to_redo(node) || is_dequantized(graph_, result)) {
         for (const ValueId v : node.inputs) pass_on(node, v, demands_[result]);
@@ -180,9 +186,9 @@ class Chooser {
       if (node.inputs.size() > kMaxInlinedPieces || std::ranges::all_of(node.inputs, needs_no_copy)) return true;
     }
     // For movement, the decision passes to the operand.
-    if (work_of(graph_, node) == 0 || is_dequantized(graph_, node.outputs[0])) return false;
-    const Cost cost = costs_[node.outputs[0]];
-    const Demand& demand = demands_[node.outputs[0]];
+    if (work_of(graph_, node) == 0 || is_dequantized(graph_, node.result)) return false;
+    const Cost cost = costs_[node.result];
+    const Demand& demand = demands_[node.result];
     return demand.under_window || (demand.under_broadcast && cost.work > kMaxBroadcastWork) ||
            (demand.in_epilogue && cost.work >= kCostlyWork) ||
            (demand.tasks.size() > 1 && (cost.work > kMaxSharedWork || cost.loads > kMaxSharedLoads));
@@ -190,7 +196,7 @@ class Chooser {
 
   /// Stores a floating piece in its Concat if it should be stored at all. Otherwise the Concat's task reads it.
   void answer_offer(const Node& node, const Pieces& piece) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     const bool fits = !stores_.stored[result] && can_live_in(result, piece);
     const bool has_other_readers = !demands_[result].tasks.empty();
     demands_[result].tasks.insert(piece.concat);
@@ -201,7 +207,7 @@ class Chooser {
   }
 
   void place_pieces(const Node& node) {
-    const ValueId concat = node.outputs[0];
+    const ValueId concat = node.result;
     std::set<ValueId>& writers = writers_[outermost(concat)];
     writers.insert(concat);
     for (int k = 0; k < node.inputs.size(); ++k) {
@@ -230,7 +236,7 @@ class Chooser {
   }
 
   void decide_floating(const Node& node) {
-    const ValueId result = node.outputs[0];
+    const ValueId result = node.result;
     if (const auto offer = offers_.find(result); offer != offers_.end()) answer_offer(node, offer->second);
     if (!stores_.stored[result] && demands_[result].tasks.empty()) return;
     if (!stores_.stored[result]) stores_.stored[result] = is_worth_storing(node);

@@ -24,6 +24,8 @@ struct Stores {
   std::vector<std::vector<Pieces>> direct;
   /// For each stored Concat, the other pieces, in runs that get a task each.
   std::map<ValueId, std::vector<Pieces>> runs;
+  /// For each Concat, where its operands begin along its axis, and where the last ends.
+  std::map<ValueId, std::vector<Expr>> offsets;
 };
 
 Stores choose_stores(const Graph& graph, const Groups& groups);

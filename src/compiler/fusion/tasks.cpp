@@ -46,14 +46,14 @@ class GroupLowering {
     } else {
       task.work = LoopTask{rows()};
     }
-    task.origins = lowering_.origins();
+    task.origins = lowering_.origins(fusion_.listed);
     return task;
   }
 
  private:
   const Value& result() const { return graph_.values[members_[0]]; }
   const Value& source() const { return graph_.values[anchor_.inputs[0]]; }
-  int rank() const { return result().type.rank(); }
+  int rank() const { return result().type->rank(); }
   bool is_member(ValueId v) const { return fusion_.groups.of[v] == group_; }
 
   /// Where the member's element lies at the current point of the loops.
@@ -109,8 +109,8 @@ class GroupLowering {
   }
 
   loops::Program epilogue(const Layout& axes) {
-    outer_index_ = add_axes(builder_, result().type.shape, axes);
-    elements_[members_[0]] = builder_.accumulator(result().type.dtype);
+    outer_index_ = add_axes(builder_, result().type->shape, axes);
+    elements_[members_[0]] = builder_.accumulator(result().type->dtype);
     store_members(false);
     return builder_.finish();
   }
@@ -123,7 +123,7 @@ class GroupLowering {
   }
 
   loops::Program windows(const op::Window& window) {
-    outer_index_ = add_axes(builder_, result().type.shape, result().layout);
+    outer_index_ = add_axes(builder_, result().type->shape, result().layout);
     Shape sizes;
     for (const int axis : source().layout) {
       if (window.axes[axis].size > 1) sizes.emplace_back(window.axes[axis].size);
@@ -135,7 +135,7 @@ class GroupLowering {
     for (const int axis : source().layout) {
       const WindowAxis& w = window.axes[axis];
       index[axis] = outer_index_[axis] * w.stride + (w.size > 1 ? *tap++ : 0) * w.dilation - w.before;
-      for (Expr& guard : inside(index[axis], source().type.shape[axis], w.before, w.after))
+      for (Expr& guard : inside(index[axis], source().type->shape[axis], w.before, w.after))
         guards.push_back(std::move(guard));
     }
     elements_[members_[0]] = builder_.reduce(window.combine, lowering_.read(anchor_.inputs[0], index, guards), guards);
@@ -170,7 +170,7 @@ class GroupLowering {
 
   void begin_row(const Layout& axes) {
     Shape extents;
-    for (const int axis : axes) extents.push_back(source().type.shape[axis]);
+    for (const int axis : axes) extents.push_back(source().type->shape[axis]);
     const std::vector<Expr> indices = builder_.begin_loop(extents);
     row_index_ = outer_index_;
     for (size_t k = 0; k < axes.size(); ++k) row_index_[axes[k]] = indices[k];
@@ -186,7 +186,7 @@ class GroupLowering {
     const std::vector<int>& reduced = std::get<op::Reduce>(anchor_.op).axes;
     Layout outer, inner;
     for (const int axis : source().layout) (std::ranges::binary_search(reduced, axis) ? inner : outer).push_back(axis);
-    outer_index_ = add_axes(builder_, source().type.shape, outer);
+    outer_index_ = add_axes(builder_, source().type->shape, outer);
     for (const ValueId v : members_) {
       const auto* reduce = graph_.made_by<op::Reduce>(v);
       if (!reduce) continue;
@@ -221,28 +221,28 @@ Task lower_group(const Fusion& fusion, int group) { return GroupLowering(fusion,
 Task lower_value(const Fusion& fusion, ValueId value) {
   const Value& target = fusion.graph.values[value];
   Lowering lowering(fusion.graph, fusion.stores, fusion.buffers);
-  const Index index = add_axes(lowering.builder(), target.type.shape, target.layout);
-  if (!is_empty(target.type.shape)) {
+  const Index index = add_axes(lowering.builder(), target.type->shape, target.layout);
+  if (!is_empty(target.type->shape)) {
     const Reg element = lowering.compute(value, index);
     lowering.store(value, index, element);
     for (const Pieces& piece : fusion.stores.direct[value]) lowering.store(piece, index, element);
   }
-  return {LoopTask{lowering.builder().finish()}, lowering.origins()};
+  return {LoopTask{lowering.builder().finish()}, lowering.origins(fusion.listed)};
 }
 
 Task lower_pieces(const Fusion& fusion, const Pieces& pieces) {
   const Graph& graph = fusion.graph;
   const Node& node = graph.producer(pieces.concat);
   const int axis = std::get<op::Concat>(node.op).axis;
-  const Expr offset = piece_offset(graph, node, pieces.first);
+  const std::vector<Expr>& offsets = fusion.stores.offsets.at(pieces.concat);
   Shape shape = graph.type(pieces.concat).shape;
-  shape[axis] = piece_offset(graph, node, pieces.last) - offset;
+  shape[axis] = offsets[pieces.last] - offsets[pieces.first];
 
   Lowering lowering(graph, fusion.stores, fusion.buffers);
   Index index = add_axes(lowering.builder(), shape, graph.values[pieces.concat].layout);
-  index[axis] += offset;
+  index[axis] += offsets[pieces.first];
   if (!is_empty(shape)) lowering.store(pieces.concat, index, lowering.choose_piece(pieces, index));
-  return {LoopTask{lowering.builder().finish()}, lowering.origins()};
+  return {LoopTask{lowering.builder().finish()}, lowering.origins(fusion.listed)};
 }
 
 }  // namespace ingot::fusion

@@ -1,6 +1,8 @@
 // Fusion's last step: the task of each group, and of each stored value that floats.
 #pragma once
 
+#include <set>
+
 #include "compiler/fusion/buffers.h"
 #include "compiler/fusion/stores.h"
 
@@ -11,6 +13,7 @@ struct Fusion {
   const Groups& groups;
   const Stores& stores;
   Buffers& buffers;
+  std::set<int>& listed;  // for Lowering::origins
 };
 
 Task lower_group(const Fusion& fusion, int group);

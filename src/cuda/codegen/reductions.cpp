@@ -171,15 +171,19 @@ Expr partials_bytes(const Program& program, const Expr& parts) {
 }
 
 void join_moments(std::vector<Task>& tasks) {
-  for (size_t i = 0; i + 1 < tasks.size(); ++i) {
-    const auto *mean = std::get_if<LoopTask>(&tasks[i].work), *spread = std::get_if<LoopTask>(&tasks[i + 1].work);
-    if (mean == nullptr || spread == nullptr || tasks[i].phase != tasks[i + 1].phase) continue;
-    if (std::optional<Program> both = in_one_pass(mean->program, spread->program)) {
-      tasks[i].work = LoopTask{*std::move(both)};
-      tasks[i].origins.insert(tasks[i].origins.end(), tasks[i + 1].origins.begin(), tasks[i + 1].origins.end());
-      tasks.erase(tasks.begin() + static_cast<ptrdiff_t>(i) + 1);
+  std::vector<Task> kept;
+  kept.reserve(tasks.size());
+  for (Task& task : tasks) {
+    const auto* mean = kept.empty() ? nullptr : std::get_if<LoopTask>(&kept.back().work);
+    const auto* spread = std::get_if<LoopTask>(&task.work);
+    const bool may_join = mean != nullptr && spread != nullptr && kept.back().phase == task.phase;
+    if (auto both = may_join ? in_one_pass(mean->program, spread->program) : std::nullopt) {
+      kept.back() = {LoopTask{*std::move(both)}, joined(kept.back().origins, task.origins), task.phase};
+    } else {
+      kept.push_back(std::move(task));
     }
   }
+  tasks = std::move(kept);
 }
 
 bool takes_moments_of(const Program& program, const ConvTask& conv) {

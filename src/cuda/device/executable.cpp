@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <list>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -81,8 +82,9 @@ class GraphLauncher final : public Launcher {
 
 class GpuExecutable final : public Executable {
  public:
-  GpuExecutable(Gpu gpu, const Plan& plan) : gpu_(std::move(gpu)), plan_(plan), modules_(plan.modules.size()) {
-    for (const Step& step : plan.steps) steps_.push_back(unpack_kernels(step.kernel));
+  GpuExecutable(Gpu gpu, const Plan& plan, std::span<const Step> steps)
+      : gpu_(std::move(gpu)), plan_(plan), steps_(steps) {
+    for (const Step& step : steps) kernels_.push_back(unpack_kernels(step.kernel));
   }
 
   std::unique_ptr<Launcher> prepare(const Sizes& sizes, Queue& queue) const override {
@@ -98,18 +100,18 @@ class GpuExecutable final : public Executable {
       if (!calls.empty()) parts.push_back(std::make_unique<GraphLauncher>(std::exchange(calls, {}), gpu_queue));
     };
     for (size_t i = 0; i < steps_.size(); ++i) {
-      if (auto plugin = prepare_unrecorded(nearest_variant(steps_[i], sizes).launches, sizes, gpu_queue)) {
+      if (auto plugin = prepare_unrecorded(nearest_variant(kernels_[i], sizes).launches, sizes, gpu_queue)) {
         end_graph();
         parts.push_back(std::move(plugin));
         continue;
       }
       try {
-        calls.push_back({range_name(plan_.steps[i]), bind(nearest_variant(steps_[i], sizes).launches)});
+        calls.push_back({range_name(steps_[i]), bind(nearest_variant(kernels_[i], sizes).launches)});
       } catch (const Error& error) {
-        if (steps_[i].fallback.empty()) throw;
+        if (kernels_[i].fallback.empty()) throw;
         log(Severity::Warning,
-            fmt::format("{} runs as slow plain loops at this shape: {}", plan_.steps[i].summary, error.what()));
-        calls.push_back({range_name(plan_.steps[i]), bind(steps_[i].fallback)});
+            fmt::format("{} runs as slow plain loops at this shape: {}", steps_[i].summary, error.what()));
+        calls.push_back({range_name(steps_[i]), bind(kernels_[i].fallback)});
       }
     }
     end_graph();
@@ -119,21 +121,22 @@ class GpuExecutable final : public Executable {
  private:
   CUmodule module(int index) const {
     const std::lock_guard lock(mutex_);
-    if (!modules_.at(index)) modules_[index] = gpu_.load_module(plan_.modules[index].data());
+    if (!modules_[index]) modules_[index] = gpu_.load_module(plan_.modules.at(index).data());
     return modules_[index].get();
   }
 
   Gpu gpu_;
   const Plan& plan_;
-  std::vector<StepKernels> steps_;
+  std::span<const Step> steps_;
+  std::vector<StepKernels> kernels_;  // by step
   mutable std::mutex mutex_;
-  mutable std::vector<Owned<CUmodule>> modules_;  // loaded when a shape first needs them
+  mutable std::map<int, Owned<CUmodule>> modules_;  // loaded when a shape first needs them
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> load_plan(const Gpu& gpu, const Plan& plan) {
-  return std::make_unique<GpuExecutable>(gpu, plan);
+std::unique_ptr<Executable> load_plan(const Gpu& gpu, const Plan& plan, std::span<const Step> steps) {
+  return std::make_unique<GpuExecutable>(gpu, plan, steps);
 }
 
 }  // namespace ingot::cuda

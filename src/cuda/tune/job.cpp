@@ -213,12 +213,9 @@ std::vector<Expr> Job::loop_counts() const {
 Step Job::describe() const {
   if (std::holds_alternative<ReadBack>(tasks[0].work)) return begin_step(tasks[0]);
   if (attention) return begin_attention_step(tasks);
-  Step whole{.when = tasks[0].phase.when};
+  Step whole{.origins = origins_of(tasks).names(), .when = tasks[0].phase.when};
   for (const Task& task : tasks) {
     const Step part = begin_step(task);
-    for (const std::string& origin : part.origins) {
-      if (std::ranges::count(whole.origins, origin) == 0) whole.origins.push_back(origin);
-    }
     whole.summary += (whole.summary.empty() ? "" : " + ") + part.summary;
     whole.operations += part.operations;
     if (part.levels) whole.levels = part.levels;

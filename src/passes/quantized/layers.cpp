@@ -38,7 +38,7 @@ std::vector<Layer> choose_layers(const Graph& graph, const Pins& pins) {
       named = graph.producer(named).inputs[0];
     }
     const Value& value = graph.values[named];
-    if (value.tensor.empty() || !is_float(value.type.dtype)) continue;
+    if (value.tensor.empty() || !is_float(value.type->dtype)) continue;
     if (is_pinned || gains(graph, node)) layers.push_back({&node, named, is_pinned});
   }
   return layers;

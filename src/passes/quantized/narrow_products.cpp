@@ -25,7 +25,7 @@ class Narrower {
 
   Graph run() && {
     for (const Node& node : graph_.nodes) {
-      const ValueId old = node.outputs[0];
+      const ValueId old = node.result;
       Builder& builder = rewriter_.builder(node.origins);
       const DType dtype = graph_.type(old).dtype;
       std::optional<ValueId> value = as_product(builder, node);
@@ -69,7 +69,7 @@ class Narrower {
   /// Whether the node's result is better made from the steps, which leaves casts and wide movement dead. Scales are
   /// applied as the model has them, so that they round as it does.
   bool is_rebuilt(const Node& node) const {
-    const ValueId old = node.outputs[0];
+    const ValueId old = node.result;
     return is_float(graph_.type(old).dtype) && !plain_[old] && (known_[old]->scale == 1 || moves_steps(node));
   }
 
@@ -82,13 +82,13 @@ class Narrower {
     const auto weights =
         has_zero ? recover_weights(node.op, given, signed_levels(precision_of(levels(x)))) : std::nullopt;
     if (!weights) return {};
-    return multiply_steps(builder, node, x, *weights, graph_.type(node.outputs[0]).dtype);
+    return multiply_steps(builder, node, x, *weights, graph_.type(node.result).dtype);
   }
 
   std::optional<Quantized> follow(Builder& builder, const Node& node) {
     if (const auto* map = std::get_if<op::Map>(&node.op)) {
       if (const auto type = levels_of(map->fn)) return rounded(builder, node, *type);
-      return is_float(graph_.type(node.outputs[0]).dtype) ? mapped(node, map->fn) : std::nullopt;
+      return is_float(graph_.type(node.result).dtype) ? mapped(node, map->fn) : std::nullopt;
     }
     if (const auto* cast = std::get_if<op::Cast>(&node.op)) return converted_to(builder, node, cast->to);
     return moves_steps(node) ? moved(builder, node) : std::nullopt;
@@ -156,8 +156,9 @@ bool quantizes(const Graph& graph) {
 
 }  // namespace
 
-Graph narrow_products(const Graph& graph, Precision precision, const PrecisionHints& hints) {
-  return precision == Precision::Fp32 || !quantizes(graph) ? graph : Narrower(graph, hints).run();
+std::optional<Graph> narrow_products(const Graph& graph, Precision precision, const PrecisionHints& hints) {
+  if (precision == Precision::Fp32 || !quantizes(graph)) return std::nullopt;
+  return Narrower(graph, hints).run();
 }
 
 }  // namespace ingot::passes

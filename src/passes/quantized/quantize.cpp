@@ -41,9 +41,9 @@ class Quantizer {
   Graph run() && {
     for (const Node& node : graph_.nodes) {
       products_.contains(&node) ? multiply(node) : copy(node);
-      for (auto& [grid, steps] : steps_[node.outputs[0]]) {
+      for (auto& [grid, steps] : steps_[node.result]) {
         steps = make_steps(node, grid);
-        name_steps(rewriter_.result(), {steps, grid.scale}, graph_.values[node.outputs[0]]);
+        name_steps(rewriter_.result(), {steps, grid.scale}, graph_.values[node.result]);
       }
     }
     return rewriter_.finish();
@@ -60,7 +60,7 @@ class Quantizer {
   /// elements rounded than it keeps.
   bool passes_steps(const Node& node) const {
     return moves_steps(node) && !is<op::Slice>(node) &&
-           (!is<op::Window>(node) || (uses_[node.inputs[0]] == 1 && is_only_steps(node.outputs[0])));
+           (!is<op::Window>(node) || (uses_[node.inputs[0]] == 1 && is_only_steps(node.result)));
   }
 
   /// Whether every reader of the value takes its steps. Shortcuts do between convolutions in int8, which keeps a
@@ -91,7 +91,7 @@ class Quantizer {
       for (ValueId& v : operands) v = steps_[v].at(grid);
       return add_steps(builder, node.op, operands, grid.levels);
     }
-    ValueId value = rewriter_[node.outputs[0]];
+    ValueId value = rewriter_[node.result];
     if (builder.dtype(value) != DType::F32) value = builder.add(op::Cast{DType::F32}, {value});
     const ValueId scaled = with_number(builder, Fn::Mul, value, 1 / grid.scale);
     return add_steps(builder, op::Map{rounding_to(grid.levels)}, {scaled}, grid.levels);
@@ -111,11 +111,11 @@ class Quantizer {
 
   void multiply(const Node& node) {
     const Grid& grid = products_.at(&node);
-    const Value& old = graph_.values[node.outputs[0]];
+    const Value& old = graph_.values[node.result];
     const Tensor& weights = graph_.made_by<op::Constant>(node.inputs[1])->value;
     const ValueId value =
         multiply_steps(rewriter_.builder(node.origins), node, {steps_[node.inputs[0]].at(grid), grid.scale},
-                       round_weights(node.op, weights, signed_levels(precision_)), old.type.dtype);
+                       round_weights(node.op, weights, signed_levels(precision_)), old.type->dtype);
     rewriter_.result().values[value].storage = old.storage;
     rewriter_.replace(node, value);
   }
@@ -131,8 +131,8 @@ class Quantizer {
 
 }  // namespace
 
-Graph quantize(const Graph& graph, Precision precision, const PrecisionHints& hints) {
-  if (!hints.quantized.contains(precision) || hints.calibration.empty()) return graph;
+std::optional<Graph> quantize(const Graph& graph, Precision precision, const PrecisionHints& hints) {
+  if (!hints.quantized.contains(precision) || hints.calibration.empty()) return std::nullopt;
   return Quantizer(graph, precision, hints).run();
 }
 

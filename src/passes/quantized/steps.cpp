@@ -82,7 +82,7 @@ bool moves_steps(const Node& node) {
 }
 
 bool takes_steps(const Graph& graph, const Node& node, const Pins& pins) {
-  if (!is<op::Conv, op::Matmul>(node) || compute_type(graph.type(node.outputs[0]).dtype) != DType::F32) return false;
+  if (!is<op::Conv, op::Matmul>(node) || compute_type(graph.type(node.result).dtype) != DType::F32) return false;
   const auto is_pinned = [&](const std::string& name) { return pins.contains(name) && !is_quantized(pins.at(name)); };
   const auto* weights = graph.made_by<op::Constant>(node.inputs[1]);
   if (!weights || weights->value.count() == 0 || std::ranges::any_of(node.origins, is_pinned)) return false;
