@@ -12,6 +12,7 @@ import ingot
 
 PROGRAM = Path(ingot.__file__).parent / "bin" / "ingot"
 SIMULATOR = Path(ingot.__file__).parents[2] / "tests" / "simulator"
+needs_gpu = pytest.mark.skipif(ingot.gpu_count() == 0, reason="no GPU")
 
 PRELUDE = """
 import resource, sys

@@ -12,7 +12,7 @@ import onnx
 import pytest
 
 import ingot
-from isolated import PROGRAM
+from isolated import PROGRAM, needs_gpu
 from outside import ROOT, on_kept_rows, parse, run
 
 RANGE = {"x": ((1, 4), (4, 6), (40, 9))}
@@ -171,7 +171,7 @@ def test_a_recordable_plugin_is_part_of_the_cuda_graph(device, probes, name):
     assert probes.copy_calls() - before == (1 if (device, name) == ("cuda", "RecordedCopy") else 5)
 
 
-@pytest.mark.skipif(ingot.gpu_count() == 0, reason="no GPU")
+@needs_gpu
 def test_the_callers_graph_refuses_a_plugin_that_is_not_recordable():
     import torch
 

@@ -8,9 +8,8 @@ import pytest
 
 import ingot
 from constructed_profiles import BUSY, LEVELS_OFF, PLANTED, RISES, TINY, record, step
+from isolated import needs_gpu
 from small_models import parse
-
-needs_gpu = pytest.mark.skipif(ingot.gpu_count() == 0, reason="no GPU")
 
 
 @pytest.fixture(autouse=True)

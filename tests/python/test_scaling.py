@@ -45,8 +45,8 @@ def make_model(kind, count):
     block, rng, ends = BLOCKS[kind], np.random.default_rng(0), [f"v{k + 1}" for k in range(count)]
     body = " ".join(block.format(a=f"v{k}", b=b, mirror=f"v{min(k, count - k)}") for k, b in enumerate(ends))
     body += f" y = Concat <axis = 1> ({', '.join(ends if kind == 'pieces' else ends[-1:])})"
-    inputs = ["v0", *(f"{b}x" for b in ends if kind == "inputs")]
-    ports = f"({', '.join(f'float[n, 4, 8, 8] {name}' for name in inputs)}) => (float[n, ?, 8, 8] y)"
+    more = "".join(f", float[4, 8, 8] {b}x" for b in ends if kind == "inputs")
+    ports = f"(float[n, 4, 8, 8] v0{more}) => (float[n, ?, 8, 8] y)"
     constants = {f"{b}w": rng.random((4, 4, 3, 3), np.float32) for b in ends if "{b}w" in block}
     constants |= {"half": np.float32(0.5), "square": rng.random((8, 8), np.float32)}
     return parse(f"g {ports} {{ {body} }}", rows=np.array([0, 32, 8]), planes=np.array([0, 4, 8, 8]), **constants)

@@ -17,6 +17,7 @@ from PIL import Image
 from tritonclient.utils import InferenceServerException
 
 import ingot
+from isolated import needs_gpu
 from outside import ROOT, run
 from servers import from_triton, loopback_cluster, ray_folder, run_clients, serving, to_triton
 from small_models import RANGE, check_dense, dense, parse, rows
@@ -26,7 +27,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture
 def engine_file(tmp_path):
-    ingot.build(dense(), device="cpu", shapes=RANGE).save(tmp_path / "dense.ingot")
+    ingot.build(dense(), device="cpu", precision="fp32", shapes=RANGE).save(tmp_path / "dense.ingot")
     return tmp_path / "dense.ingot"
 
 
@@ -35,7 +36,9 @@ def replicas(server):
     return {int(s.labels["pid"]): (s.labels["node"], s.labels["gpu"]) for s in server.metric("ingot_runs_total")}
 
 
-def test_64_clients_on_two_nodes_while_a_replica_is_killed(engine_file):
+def load_and_kill_a_replica(server):
+    """64 clients ask until one of two replicas has been killed and replaced."""
+    deadline = time.monotonic() + 240
     numbers, answered, errors, killed = itertools.count(), [], [], []
     done = False
 
@@ -51,25 +54,38 @@ def test_64_clients_on_two_nodes_while_a_replica_is_killed(engine_file):
             except InferenceServerException as error:
                 errors.append(error)
             if number == 0 and not killed and len(answered) > 2000:
-                places = replicas(server)
-                assert len({node for node, _ in places.values()}) == 2
-                assert [gpu for _, gpu in places.values()] == ["0", "0"]
-                killed.append(min(places))
+                assert len(replicas(server)) == 2
+                killed.append(min(replicas(server)))
                 os.kill(killed[0], signal.SIGKILL)
             elif number == 0 and killed:
                 done = len(replicas(server)) == 3 and server.total("ingot_replicas") == 2
 
+    run_clients(server, 64, client)
+    assert server.total("ingot_batch_requests_sum") > 1.5 * server.total("ingot_runs_total")
+    print(f"{len(answered)} answers, {len(errors)} errors, {server.total('ingot_retries_total')} retries")
+    assert set(answered) == set(range(64))
+    assert all(error.status() == "503" and "replica" in error.message() for error in errors)
+
+
+@needs_gpu
+def test_64_clients_on_a_shared_gpu_while_a_replica_is_killed(engine_file):
+    options = ("--device=cuda", "--replicas=2", "--gpus-per-replica=0.5")
+    with ray_folder(), serving(engine_file, *options) as server:
+        load_and_kill_a_replica(server)
+        last = max(replicas(server))
+        assert any("libcuda.so" in part.path for part in psutil.Process(last).memory_maps())
+    assert server.process.returncode == 0
+
+
+def test_64_clients_on_two_nodes_while_a_replica_is_killed(engine_file):
     with loopback_cluster(nodes=2, cpus=1, gpus=1) as address:
         options = (f"--address={address}", "--gpus-per-replica=1")
         with serving(engine_file, *options) as server:
-            deadline = time.monotonic() + 240
-            run_clients(server, 64, client)
-            assert len(set(replicas(server).values())) == 2  # the new replica has the lost one's place
-            assert server.total("ingot_batch_requests_sum") > 1.5 * server.total("ingot_runs_total")
-            print(f"{len(answered)} answers, {len(errors)} errors, {server.total('ingot_retries_total')} retries")
+            load_and_kill_a_replica(server)
+            places = set(replicas(server).values())  # the new replica has the lost one's place
+            assert len({node for node, _ in places}) == 2
+            assert [gpu for _, gpu in places] == ["0", "0"]
         assert server.process.returncode == 0
-        assert set(answered) == set(range(64))
-        assert all(error.status() == "503" and "replica" in error.message() for error in errors)
 
         command = (sys.executable, "-m", "ingot", "serve", engine_file, "--port=0", *options)
         assert "cannot place 3 replicas" in run(*command, "--replicas=3", status=1)

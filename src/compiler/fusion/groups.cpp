@@ -84,6 +84,7 @@ class Grouper {
   }
 
   bool can_join(const Node& node, ValueId operand) const {
+    if (!is<op::Map, op::Cast, op::Reshape, op::Transpose, op::Broadcast, op::Reduce>(node)) return false;
     if (groups_.floats(operand) || phases_[operand] != phases_[node.result]) return false;
     const State& state = states_[groups_.of[operand]];
     if (!state.open || groups_.list[groups_.of[operand]].members.size() >= kMaxMembers) return false;
