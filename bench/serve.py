@@ -35,7 +35,7 @@ def parse_arguments() -> argparse.Namespace:
 
 def report(label: str, rows_per_second: float, latencies: list[float], rows_per_run: float) -> None:
     p50, p99 = 1e3 * np.percentile(latencies, [50, 99])
-    print(f"| {label} | {rows_per_second:.1f} | {p50:.1f} | {p99:.1f} | {rows_per_run:.1f} | {len(latencies)} |")
+    print(f"| {label} | {rows_per_second:.1f} | {p50:.2f} | {p99:.2f} | {rows_per_run:.1f} | {len(latencies)} |")
 
 
 def time_engine(engine: ingot.Engine, requests: list[Arrays], rows: int, seconds: float) -> None:

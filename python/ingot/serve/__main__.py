@@ -22,7 +22,7 @@ def _bind(settings: Settings) -> socket.socket:
 
 
 def _start(settings: Settings) -> None:
-    for module in ("ray", "uvicorn", "starlette", "prometheus_client", "ml_dtypes"):
+    for module in ("ray", "uvicorn", "uvloop", "starlette", "prometheus_client", "ml_dtypes"):
         if importlib.util.find_spec(module) is None:
             raise Error(f"{sys.executable} lacks {module}; install it with: pip install 'ingot-runtime[serve]'")
     with _bind(settings) as listener:

@@ -9,7 +9,7 @@ from ingot.serve._errors import BadRequest, TooLarge, UnknownEncoding
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
 
 
-async def read_body(request: Request, limit: int) -> bytes | bytearray:
+async def read_body(request: Request, limit: int) -> bytes:
     def check(size: int) -> None:
         if size > limit:
             raise TooLarge(f"the request is larger than {limit} bytes, the limit that --max-request-mb sets")
@@ -18,13 +18,14 @@ async def read_body(request: Request, limit: int) -> bytes | bytearray:
     if encoding not in ("identity", *_WINDOW_BITS):
         raise UnknownEncoding(f"expected gzip or deflate as the Content-Encoding, found {encoding!r:.40}")
     check(int(request.headers.get("content-length", 0)))
-    body = bytearray()
+    chunks, size = [], 0
     try:
         async for chunk in request.stream():
-            body += chunk
-            check(len(body))
+            chunks.append(chunk)
+            check(size := size + len(chunk))
     except ClientDisconnect:
         raise BadRequest("the client left before the end of its request") from None
+    body = b"".join(chunks)
     if encoding == "identity":
         return body
 

@@ -35,7 +35,7 @@ class Protocol:
             "outputs": [_describe(port) for port in outputs],
         }
 
-    def decode(self, body: bytes | bytearray, header_length: str | None) -> Inference:
+    def decode(self, body: bytes, header_length: str | None) -> Inference:
         request, binary = _split(body, header_length)
         inputs: Arrays = {}
         for name, entry in _by_name(request.get("inputs"), "input", self._inputs).items():
@@ -86,7 +86,7 @@ def _describe(port: TensorInfo) -> Json:
     return {"name": port.name, "datatype": datatype_of(port), "shape": _extents(port)}
 
 
-def _split(body: bytes | bytearray, header_length: str | None) -> tuple[Json, memoryview]:
+def _split(body: bytes, header_length: str | None) -> tuple[Json, memoryview]:
     try:
         length = len(body) if header_length is None else int(header_length)
     except ValueError:

@@ -1,8 +1,10 @@
 """The server's life, from the cluster's start to its end."""
 
 import asyncio
+import gc
 import logging
 import math
+import os
 import signal
 import socket
 import sys
@@ -11,6 +13,7 @@ from urllib.parse import quote
 
 import ray
 import uvicorn
+import uvloop
 
 from ingot import Error
 from ingot._log import notice
@@ -26,6 +29,7 @@ from ingot.serve.cluster import connect
 def run_server(engine: str | int, settings: Settings, listener: socket.socket) -> None:
     """Serves the engine in a file, until SIGINT or SIGTERM ends it with a KeyboardInterrupt."""
     logging.getLogger("ray.serve").addFilter(lambda record: record.levelno >= logging.WARNING)
+    os.environ.setdefault("PYTHONWARNINGS", "ignore::DeprecationWarning")  # Serve warns of its own use of Ray
     # A server that was killed leaves its application in a joined cluster. Its successor has its name, and replaces it.
     application = f"ingot-{socket.gethostname()}-{listener.getsockname()[1]}"
     metrics = Metrics()
@@ -36,7 +40,8 @@ def run_server(engine: str | int, settings: Settings, listener: socket.socket) -
             routes = _make_routes(deployment, settings, metrics)
             listener.listen()
             print(_url(listener, settings.name), file=results, flush=True)
-            asyncio.run(_listen(routes, deployment, settings, listener))
+            gc.freeze()  # Ray's modules are many objects, and every full collection would walk them
+            uvloop.run(_listen(routes, deployment, settings, listener))
 
 
 def _share(engine: str | int) -> "ray.ObjectRef[bytes]":
