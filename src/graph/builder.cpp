@@ -100,6 +100,11 @@ Expr Builder::size(std::string name, Range range, int64_t opt) {
   return Expr(Symbol{Symbol::Kind::Size, static_cast<int>(graph_.sizes.size()) - 1, range});
 }
 
+void Builder::keep_sizes(size_t count) {
+  graph_.sizes.resize(count);
+  blanks_.clear();  // equal types may now differ in their bounds
+}
+
 Expr Builder::measure(ValueId count, const Expr& bound, std::string name) {
   const std::string reason = fmt::format("expected {} to be at most {}", name, bound.str());
   if (const auto known = known_extents(graph_, count)) {

@@ -34,6 +34,8 @@ class Builder {
   ValueId add(Op op, std::vector<ValueId> inputs = {});
 
   Expr size(std::string name, Range range, int64_t opt);
+  /// Drops the later ones, whose ids new sizes with other ranges may then take.
+  void keep_sizes(size_t count);
   /// A new size that takes the value of `count`, an int64 scalar, during the run. A value outside 0 ... bound is an
   /// error then. `name` says what is counted, as in "the number of boxes kept".
   Expr measure(ValueId count, const Expr& bound, std::string name);

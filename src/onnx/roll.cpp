@@ -206,7 +206,7 @@ void Checkpoint::restore() const {
   Graph& graph = builder_.graph();
   graph.nodes.resize(nodes_);
   graph.values.resize(values_);
-  graph.sizes.resize(sizes_);
+  builder_.keep_sizes(sizes_);
   graph.guards.resize(guards_);
   builder_.set_condition(condition_);
   builder_.set_origins(origins_);

@@ -126,5 +126,14 @@ TEST_F(BuilderTest, PrintsAndVerifies) {
   EXPECT_THAT([&] { verify(graph, "fusion"); }, Fails("%1 is read before it is made"));
 }
 
+TEST(Sizes, KeepTheirOwnBoundsUnderAnIdThatIsUsedAgain) {
+  Graph graph;
+  Builder builder(graph);
+  builder.add(op::Iota{builder.size("first", {0, 4}, 2)});
+  builder.keep_sizes(0);
+  const ValueId second = builder.add(op::Iota{builder.size("second", {0, 400}, 2)});
+  EXPECT_EQ(graph.type(second).shape[0].range().hi, 400);
+}
+
 }  // namespace
 }  // namespace ingot
