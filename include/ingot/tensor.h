@@ -26,7 +26,7 @@ INGOT_API std::string_view name_of(DType dtype);
 
 using Dims = std::vector<int64_t>;
 
-/// The product of the extents. Throws if one is negative or the product overflows.
+/// The product of the extents. Throws if one is negative, or the product of those other than 0 overflows.
 INGOT_API int64_t element_count(const Dims& dims);
 /// "1x3x224x224", or "scalar".
 INGOT_API std::string to_string(const Dims& dims);

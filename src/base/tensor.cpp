@@ -53,14 +53,16 @@ std::string_view name_of(DType dtype) { return kTypes.at(static_cast<size_t>(dty
 
 int64_t element_count(const Dims& dims) {
   int64_t count = 1;
-  bool too_many = false, empty = false;
+  bool empty = false;
   for (const int64_t extent : dims) {
     if (extent < 0) fail("the shape {} has a negative extent", to_string(dims));
     empty |= extent == 0;
-    too_many |= __builtin_mul_overflow(count, extent, &count) || count > kMostElements;
+    // An empty tensor's other extents still make strides.
+    if (__builtin_mul_overflow(count, std::max<int64_t>(extent, 1), &count) || count > kMostElements) {
+      fail("the shape {} has too many elements", to_string(dims));
+    }
   }
-  if (too_many && !empty) fail("the shape {} has too many elements", to_string(dims));
-  return count;
+  return empty ? 0 : count;
 }
 
 std::string to_string(const Dims& dims) {

@@ -57,5 +57,12 @@ TEST(Jobs, PassOnTheFirstFailure) {
   EXPECT_THROW(run_jobs(100, [](size_t) { throw Error("stop"); }), Error);
 }
 
+TEST(ElementCount, RefusesAnEmptyShapeWhoseStridesOverflow) {
+  constexpr int64_t kLong = int64_t{1} << 40;
+  EXPECT_EQ(element_count({kLong, 0, 3}), 0);
+  EXPECT_THROW(element_count({kLong, kLong, 0}), Error);
+  EXPECT_THROW(element_count({0, kLong, kLong}), Error);
+}
+
 }  // namespace
 }  // namespace ingot
