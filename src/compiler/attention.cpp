@@ -8,7 +8,6 @@
 
 #include "loops/builder.h"
 #include "loops/transform.h"
-#include "passes/rewriter.h"
 
 namespace ingot {
 namespace {

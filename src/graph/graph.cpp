@@ -125,6 +125,17 @@ std::vector<Expr*> expressions_of(Op& op) {
   return std::move(expressions.found);
 }
 
+std::vector<Symbol> sizes_used(const Node& node) {
+  Op op = node.op;
+  std::vector<Symbol> sizes;
+  for (const Expr* expr : expressions_of(op)) std::ranges::copy(expr->symbols(), std::back_inserter(sizes));
+  return sizes;
+}
+
+Origins names_of(const Graph& graph, ValueId value) {
+  return graph.made_by<op::Input>(value) ? Origins(graph.values[value].tensor) : graph.producer(value).origins;
+}
+
 bool is_measured(const Graph& graph, const Expr& expr) {
   return std::ranges::any_of(expr.symbols(), [&](const Symbol& size) { return graph.sizes[size.id].measured; });
 }

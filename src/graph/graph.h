@@ -96,6 +96,12 @@ std::vector<int> defined_sizes(const Op& op);
 /// Every expression among a primitive's attributes.
 std::vector<Expr*> expressions_of(Op& op);
 
+/// The sizes in a node's attributes, once for each expression that uses them.
+std::vector<Symbol> sizes_used(const Node& node);
+
+/// What ranges and pins call a value: its producer's origins, or an input's own name.
+Origins names_of(const Graph& graph, ValueId value);
+
 /// Whether the expression uses a measured size.
 bool is_measured(const Graph& graph, const Expr& expr);
 

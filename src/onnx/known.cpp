@@ -17,17 +17,6 @@ namespace {
 /// Shapes, axes and flags are small. A plan for each value of anything larger would be a build for each run.
 constexpr int64_t kMaxSpecialized = 32;
 
-/// The measured sizes among a node's attributes.
-std::vector<int> measured_in(const Graph& graph, Op op) {
-  std::vector<int> sizes;
-  for (const Expr* expr : expressions_of(op)) {
-    for (const Symbol& size : expr->symbols()) {
-      if (graph.sizes[size.id].measured) sizes.push_back(size.id);
-    }
-  }
-  return sizes;
-}
-
 /// `x` and all that it is computed from, in the order in which they were made. Nothing if one of them is `sought`.
 std::optional<std::set<ValueId>> ancestors_without(Var x, const std::function<bool(ValueId)>& sought) {
   const Graph& graph = x.builder->graph();
@@ -38,11 +27,12 @@ std::optional<std::set<ValueId>> ancestors_without(Var x, const std::function<bo
     if (sought(*v)) return std::nullopt;
     const Node& node = graph.producer(*v);
     found.insert(node.inputs.begin(), node.inputs.end());
-    for (const int size : measured_in(graph, node.op)) {
-      for (; !measures.contains(size) && unseen != graph.nodes.rend(); ++unseen) {
+    for (const Symbol& size : sizes_used(node)) {
+      if (!graph.sizes[size.id].measured) continue;
+      for (; !measures.contains(size.id) && unseen != graph.nodes.rend(); ++unseen) {
         for (const int defined : defined_sizes(unseen->op)) measures[defined] = unseen->result;
       }
-      if (measures.contains(size)) found.insert(measures.at(size));
+      if (measures.contains(size.id)) found.insert(measures.at(size.id));
     }
   }
   return found;

@@ -19,11 +19,6 @@ std::string operation_of(const Node& node) {
   return is<op::Reduce, op::Window>(node) ? "reduce" : "other";
 }
 
-Origins names_of(const Graph& graph, ValueId value) {
-  if (!graph.made_by<op::Input>(value)) return graph.producer(value).origins;
-  return Origins(graph.values[value].tensor);
-}
-
 std::optional<double> look_up(const ValueRanges& ranges, const Graph& graph, ValueId value) {
   const std::string operation = operation_of(graph.producer(value));
   std::optional<double> found;

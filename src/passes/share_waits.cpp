@@ -53,13 +53,6 @@ class Choice {
   std::vector<int> waits;    // by size: the wait that reads it, from 1 on
 
  private:
-  static std::vector<Symbol> sizes_used(const Node& node) {
-    Op op = node.op;
-    std::vector<Symbol> sizes;
-    for (const Expr* expr : expressions_of(op)) std::ranges::copy(expr->symbols(), std::back_inserter(sizes));
-    return sizes;
-  }
-
   /// A branch that pending counts decide runs in any case when padded. That suits the test for no boxes around an NMS.
   /// It does not suit a condition on the data proper, or a loop would always run to its end.
   bool can_run_early(ValueId value) const {

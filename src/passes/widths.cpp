@@ -92,9 +92,8 @@ class Analysis {
   /// Where one node stands for several that disagree, fp32 wins. Constants are shared, and belong to no one node.
   std::optional<DType> pin_of(const Node& node) const {
     if (pins_.empty() || widths_[node.result].fixed) return std::nullopt;
-    const Origins names = is<op::Input>(node) ? Origins(graph_.values[node.result].tensor) : node.origins;
     std::optional<DType> pinned;
-    for (const std::string& name : names) {
+    for (const std::string& name : names_of(graph_, node.result)) {
       const auto pin = pins_.find(name);
       if (pin == pins_.end()) continue;
       if (pin->second == Precision::Fp32) return DType::F32;

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "loops/builder.h"
-#include "passes/rewriter.h"
 
 namespace ingot::fusion {
 namespace {
