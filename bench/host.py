@@ -10,7 +10,8 @@ import torch
 import ingot
 from measure import ingot_call
 from timing import Call, median_ms, sample_cpu
-from workloads import WORKLOADS, as_tuple, distance
+from workload import as_tuple, distance
+from workloads import WORKLOADS
 
 
 def enqueue_us(call: Call, context: ingot.Context) -> float:

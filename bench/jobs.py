@@ -13,7 +13,8 @@ import numpy as np
 
 import ingot
 from timing import QUANTIZED
-from workloads import WORKLOADS, Shape
+from workload import Shape
+from workloads import WORKLOADS
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ import ingot
 import peers
 from jobs import Job
 from timing import DTYPES, QUANTIZED, Call, bandwidth, matmul_rate, median_ms, tf32
-from workloads import QUANTIZED_TOLERANCE, WORKLOADS, Shape, as_tuple
+from workload import Shape, as_tuple
+from workloads import QUANTIZED_TOLERANCE, WORKLOADS
 
 Limits = tuple[float, float]  # operations and bytes per second
 

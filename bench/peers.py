@@ -49,10 +49,11 @@ def narrowed(net: nn.Module, args: list[Tensor], precision: str) -> tuple[nn.Mod
     """The peers are handed narrow, channels-last input, while Ingot's time includes that conversion."""
     layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(args[0].dim())
     net = copy.deepcopy(net).to(DTYPES[precision])
+    args = [a.to(DTYPES[precision]) if a.is_floating_point() else a for a in args]
     if layout is None:
         return net, args
     net = net.to(memory_format=layout)  # type: ignore[call-overload]
-    return net, [a.to(DTYPES[precision]).contiguous(memory_format=layout) for a in args]
+    return net, [args[0].contiguous(memory_format=layout), *args[1:]]
 
 
 def eager(net: nn.Module, args: list[Tensor], precision: str) -> Callable[[], Call]:

@@ -9,7 +9,8 @@ import torch
 import ingot
 from measure import ingot_call
 from timing import Call, median_ms
-from workloads import BATCH, WORKLOADS, as_tuple
+from workload import as_tuple
+from workloads import BATCH, WORKLOADS
 
 
 @torch.no_grad()

@@ -9,7 +9,8 @@ import torch
 
 import ingot
 from timing import tf32
-from workloads import WORKLOADS, as_tuple
+from workload import as_tuple
+from workloads import WORKLOADS
 
 VOLUMES = {
     ("denoiser3d", "cpu"): [(8, 22, 22), (8, 32, 32), (24, 16, 16)],

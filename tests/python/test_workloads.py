@@ -14,7 +14,8 @@ from exports import count_waits
 from isolated import PROGRAM
 from operator_checks import assert_close, make_model
 from outside import run
-from workloads import WORKLOADS, Bert, as_tuple
+from workload import as_tuple
+from workloads import WORKLOADS, Bert
 
 SMALL_BERT = dataclasses.replace(WORKLOADS["bert"], network=functools.partial(Bert, 64, 2, 4))
 
