@@ -136,6 +136,20 @@ def test_the_command(device):
     assert "expected the JSON of" in run("profile", "trace.json", status=1).stderr
 
 
+def test_steps_are_totalled_by_kind():
+    kernels = {
+        "reduce add add: loops, in 9 parts": 30e-6,
+        "reduce add: loops, 8 lanes": 20e-6,
+        "copy + conv 3x3 3->64 + pool max 3x3/2: wgmma stem": 40e-6,
+        "attention [2, 8, 4] over [2, 8, 4]: unfused, cuBLASLt and loops": 6e-6,
+        "sort [2, 8]: copy of a name": 4e-6,
+    }
+    report = diagnose(record([step("node", seconds) | {"kernel": kernel} for kernel, seconds in kernels.items()]))
+    kinds = [(kind["kind"], kind["steps"], round(kind["seconds"] * 1e6)) for kind in report.details["kinds"]]
+    assert kinds == [("norms and reductions", 2, 50), ("convolutions", 1, 40), ("attention", 1, 6), ("other", 1, 4)]
+    assert re.search(r"^norms and reductions +2 +50.0 us +50%", str(report), re.MULTILINE)
+
+
 def test_the_trace_lays_the_steps_inside_the_run():
     diagnose(PLANTED["pageable_copy"] | {"device_seconds": 250e-6}).save_trace("trace.json")
     slices = [event for event in json.loads(Path("trace.json").read_text())["traceEvents"] if event["ph"] == "X"]

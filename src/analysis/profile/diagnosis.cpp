@@ -69,6 +69,7 @@ Diagnosis diagnose(const Record& record) {
     if (step.waits) waits += verdict.seconds;
   }
   if (diagnosis.steps_seconds > 0) diagnosis.scale = record.device_seconds / diagnosis.steps_seconds;
+  diagnosis.kinds = total_by_kind(record, diagnosis.steps);
   diagnosis.overlap = explain_overlap(record, diagnosis.steps_seconds);
 
   Breakdown& time = diagnosis.time;

@@ -16,6 +16,15 @@ struct StepVerdict {
   double share_of_limit() const { return seconds > 0 ? least_seconds / seconds : 0; }
 };
 
+/// The steps of one kind of operator that ran.
+struct KindTotal {
+  std::string_view kind;
+  int64_t steps = 0;
+  double seconds = 0, least_seconds = 0;
+
+  double share_of_limit() const { return seconds > 0 ? least_seconds / seconds : 0; }
+};
+
 /// The parts of one call, in seconds.
 struct Breakdown {
   double upload = 0, compute = 0, waits = 0, download = 0, host = 0;
@@ -42,6 +51,7 @@ struct Finding {
 
 struct Diagnosis {
   std::vector<StepVerdict> steps;  // as in the record
+  std::vector<KindTotal> kinds;
   double steps_seconds = 0;
   double scale = 1;     // by which the steps' times make up the time of a whole run
   std::string overlap;  // why the scale is far from 1, if it is
@@ -51,6 +61,9 @@ struct Diagnosis {
 };
 
 Diagnosis diagnose(const Record& record);
+
+/// The longest first.
+std::vector<KindTotal> total_by_kind(const Record& record, const std::vector<StepVerdict>& verdicts);
 
 /// The largest gain first. It needs the rest of the diagnosis.
 std::vector<Finding> find_causes(const Record& record, const Diagnosis& diagnosis);

@@ -73,6 +73,13 @@ std::string to_json_text(const Record& record, const Diagnosis& diagnosis) {
         {{"seconds", step.seconds}, {"share_of_limit", step.share_of_limit()}, {"bound", name_of(step.bound)}});
   }
   for (size_t k = 0; k < record.sweep.size(); ++k) report["sweep"][k]["items_per_second"] = throughput(record.sweep[k]);
+  report["kinds"] = Json::array();
+  for (const KindTotal& total : diagnosis.kinds) {
+    report["kinds"].push_back({{"kind", total.kind},
+                               {"steps", total.steps},
+                               {"seconds", total.seconds},
+                               {"share_of_limit", total.share_of_limit()}});
+  }
   Json findings = Json::array();
   for (const Finding& finding : diagnosis.findings) {
     findings.push_back({{"cause", name_of(finding.cause)},

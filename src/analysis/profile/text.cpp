@@ -46,7 +46,18 @@ void add_sweep(Lines& page, const Record& record, int64_t full_batch) {
   if (full_batch == 0) page.line("Throughput does not level off within these batches.");
 }
 
-void add_quantized(Lines& page, const Record& record, const Diagnosis& diagnosis) {
+void add_kinds(Lines& page, const Diagnosis& diagnosis) {
+  if (diagnosis.kinds.empty()) return;
+  const auto row = [&](const auto&... cells) { page.line("{:<20} {:>5} {:>9} {:>5} {:>8}", cells...); };
+  page.line("");
+  row("kind", "steps", "time", "share", "of limit");
+  for (const KindTotal& total : diagnosis.kinds) {
+    row(total.kind, total.steps, duration(total.seconds),
+        percent(total.seconds > 0 ? total.seconds / diagnosis.steps_seconds : 0), percent(total.share_of_limit()));
+  }
+}
+
+void add_steps(Lines& page, const Record& record, const Diagnosis& diagnosis) {
   std::vector<size_t> order(record.steps.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, std::greater(), [&](size_t k) { return diagnosis.steps[k].seconds; });
@@ -83,7 +94,8 @@ std::string to_text(const Record& record, const Diagnosis& diagnosis) {
   add_summary(page, record, diagnosis.time);
   add_findings(page, diagnosis);
   add_sweep(page, record, diagnosis.full_batch);
-  add_quantized(page, record, diagnosis);
+  add_kinds(page, diagnosis);
+  add_steps(page, record, diagnosis);
   if (!record.layer_errors.empty()) {
     const LayerError worst = std::ranges::max(record.layer_errors, {}, &LayerError::error);
     page.line("The largest error from strict fp32 is {:.1e}, after '{}'.", worst.error, worst.node);
