@@ -15,6 +15,19 @@ using loops::Instruction;
 using loops::Opcode;
 using loops::Reg;
 
+namespace {
+
+// As a whole word, so that i3 is found neither in i30 nor in the type ingot::i32.
+bool names_variable(std::string_view code, std::string_view name) {
+  const auto joins = [&](size_t at) { return at < code.size() && (std::isalnum(code[at]) != 0 || code[at] == ':'); };
+  for (size_t at = code.find(name); at != std::string_view::npos; at = code.find(name, at + 1)) {
+    if (!joins(at - 1) && !joins(at + name.size())) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
 Lanes lanes_along(const loops::Axis& axis, int most) {
   return {axis, axis.extent.range().hi < 2 ? 1 : static_cast<int>(std::gcd<int64_t>(axis.extent.divisor(), most))};
 }
@@ -88,7 +101,7 @@ std::string Printer::value(Reg reg) const {
 std::string Printer::each_lane(const std::string& statement) const {
   std::string bound;
   for (const int symbol : bound_by_lane_) {
-    if (statement.find(fmt::format("i{}", symbol)) == std::string::npos) continue;
+    if (!names_variable(statement, fmt::format("i{}", symbol))) continue;
     bound += fmt::format("const Index i{0} = b{0}[i{1}]; ", symbol, lane_id_);
   }
   return fmt::format("UNROLL for (int i{0} = 0; i{0} < {1}; ++i{0}) {{ {2}{3} }}\n", lane_id_, lanes_.count, bound,
