@@ -59,6 +59,7 @@ constexpr Pass kSimplifyingPasses[] = {
     {"simplify_movement", without_settings<passes::simplify_movement>},
     {"nest_concats", without_settings<passes::nest_concats>},
     {"fold_scales", without_settings<passes::fold_scales>},
+    {"share_heads", without_settings<passes::share_heads>},
     {"merge_projections", without_settings<passes::merge_projections>},
     {"gather_scattered_rows", without_settings<passes::gather_scattered_rows>},
     {"simplify_again", without_settings<passes::simplify>},
@@ -71,11 +72,16 @@ constexpr Pass kStoragePasses[] = {
     {"narrow_products", run_narrow_products},
     {"quantize", run_quantize},
     {"multiply_halves", run_multiply_halves},
+};
+
+/// These change no value's precision.
+constexpr Pass kArrangingPasses[] = {
+    {"split_group_norms", without_settings<passes::split_group_norms>},
     {"share_waits", without_settings<passes::share_waits>},
     {"choose_layouts", without_settings<passes::choose_layouts>},
 };
 
-constexpr size_t kPasses = std::size(kSimplifyingPasses) + std::size(kStoragePasses);
+constexpr size_t kPasses = std::size(kSimplifyingPasses) + std::size(kStoragePasses) + std::size(kArrangingPasses);
 
 /// `done` passes have run before these.
 Graph run_passes(Graph graph, std::span<const Pass> list, size_t done, const PassSettings& settings,
@@ -127,6 +133,7 @@ Schedule make_schedule(Graph graph, Precision precision, const ProgressCallback&
     for (const auto& [input, floor] : passes::find_input_floors(graph, hints.widening))
       schedule.plan.data_checks.push_back({DataCheck::Kind::Underflow, input, floor});
   }
+  graph = run_passes(std::move(graph), kArrangingPasses, kPasses - std::size(kArrangingPasses), {}, progress, dump);
   fuse(graph, schedule, progress, backend);
   dump.write(kPasses + 1, schedule);
   for (const Task& task : schedule.tasks) {

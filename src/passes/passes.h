@@ -25,6 +25,10 @@ std::optional<Graph> nest_concats(const Graph& graph);
 /// reshapes and transposes, as that of attention's queries must.
 Graph fold_scales(const Graph& graph);
 
+/// Where a batched product's second operand repeats each head for a group of the first one's, as grouped-query
+/// attention is exported, gives the groups an axis of their own, so that the heads are read in place.
+std::optional<Graph> share_heads(const Graph& graph);
+
 /// Joins a few matrix products of one value with constant weights into one, as attention's queries, keys and values.
 std::optional<Graph> merge_projections(const Graph& graph);
 
@@ -66,6 +70,10 @@ std::optional<Graph> quantize(const Graph& graph, Precision precision, const Pre
 /// Where both operands of a float32 matrix product are casts of one 16-bit type, multiplies those values themselves,
 /// with the same float32 result. Each of their products is exact. Fp32 keeps the model's own arithmetic.
 std::optional<Graph> multiply_halves(const Graph& graph, Precision precision);
+
+/// Takes a group norm's statistics channel by channel and then combines them, and applies it as one scale and shift for
+/// each channel. Every pass over the tensor then runs along memory, for any number of channels to a group.
+std::optional<Graph> split_group_norms(const Graph& graph);
 
 /// Lets a data-dependent size share the wait of those that it follows from, where the work between them is light.
 std::optional<Graph> share_waits(const Graph& graph);

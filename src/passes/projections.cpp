@@ -61,7 +61,8 @@ class Merger {
     return uses_[v] == 1 && !readers_[v].empty() ? &graph_.nodes[readers_[v][0]] : nullptr;
   }
 
-  /// Only a batched product reads its part of a merged result in place. Other readers would lose their epilogue.
+  /// A batched product reads its part of a merged result in place, and heads that several nodes read, as a rotation or
+  /// a norm does, are stored anyway. Other readers would lose their place in the epilogue.
   std::optional<Projection> as_projection(const Node& node) const {
     if (!is<op::Matmul>(node) || is_batched_product(graph_, node)) return std::nullopt;
     const auto* weights = graph_.made_by<op::Constant>(node.inputs[1]);
@@ -78,8 +79,11 @@ class Merger {
       projection.bias = *bias;
       next = only_reader(*next);
     }
-    while (next && is<op::Reshape, op::Transpose>(*next)) next = only_reader(*next);
-    return next && is_batched_product(graph_, *next) ? std::optional(projection) : std::nullopt;
+    const Node* heads = projection.last;
+    for (; next && is<op::Reshape, op::Transpose, op::Broadcast>(*next); next = only_reader(*next)) heads = next;
+    const bool is_stored =
+        heads != projection.last && graph_.type(heads->result).rank() > 3 && uses_[heads->result] > 1;
+    return is_stored || (next && is_batched_product(graph_, *next)) ? std::optional(projection) : std::nullopt;
   }
 
   /// By their first node. None spans a wait or the edge of a loop.

@@ -12,9 +12,13 @@ Type infer(const Constant& op, Operands in) {
 Tensor compute(const Constant& op, Values, const Sizes&) { return op.value.get(); }
 
 void attributes(const Constant& op, Attributes& all) {
-  // Larger constants are weights, which seldom repeat and would be slow to compare.
-  constexpr int64_t kMaxCompared = 256;
-  all.is_unique = op.value.count() > kMaxCompared;
+  // Larger constants are weights, which seldom repeat and would be slow to compare. But each layer may make the same
+  // positions, and the same mask of them.
+  constexpr int64_t kMaxCompared = 256, kMaxPositions = 1 << 12, kMaxMask = 1 << 18;
+  const DType dtype = op.value.dtype();
+  all.is_unique = op.value.count() > (dtype == DType::Bool  ? kMaxMask
+                                      : dtype == DType::I64 ? kMaxPositions
+                                                            : kMaxCompared);
   if (all.is_unique) return;
   all(op.value.dtype(), op.value.dims());
   all.bytes += op.value.operands().empty() ? std::string(as_text(op.value.get())) : op.value.id().hex();
