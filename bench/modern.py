@@ -284,9 +284,9 @@ def modern(
     fp16_tolerance: float = 3e-3,
     dynamo: bool = False,
 ) -> Workload:
-    """At one fixed shape, and built with one sample."""
+    """At one fixed shape."""
     tolerance = {"fp32": 2e-4, "tf32": max(fp16_tolerance, 1e-2), "fp16": fp16_tolerance, "bf16": 1e-1}
-    return Workload(network, inputs, (shape,), tolerance=tolerance, sampled=True, dynamo=dynamo)
+    return Workload(network, inputs, (shape,), tolerance=tolerance, dynamo=dynamo)
 
 
 MODERN = {

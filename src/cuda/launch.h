@@ -5,8 +5,8 @@
 
 namespace ingot::cuda {
 
-/// The TMA descriptor of a channels-last tensor. With no corners it is a matrix, read in boxes of rows; otherwise
-/// it is read in runs of pixels. Axes are listed innermost first.
+/// The TMA descriptor of a channels-last tensor. With no corners it is a matrix or a batch of them, read in boxes
+/// of rows; otherwise it is read in runs of pixels. Axes are listed innermost first.
 struct TensorMapSpec {
   BufferId buffer = 0;
   DType storage = DType::F16;
@@ -14,10 +14,11 @@ struct TensorMapSpec {
   std::vector<Expr> strides;  // in elements, without the innermost axis's
   std::vector<int> lower_corner, upper_corner, steps;
   int rows = 0, row_bytes = 0;
+  Expr start = 0;  // in elements
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(buffer, storage, extents, strides, lower_corner, upper_corner, steps, rows, row_bytes);
+    archive(buffer, storage, extents, strides, lower_corner, upper_corner, steps, rows, row_bytes, start);
   }
 };
 
@@ -33,6 +34,9 @@ struct KernelLaunch {
   std::optional<std::vector<int>> data_checks;  // indices into Plan::data_checks
   std::vector<float> factors;
   bool allows_pdl = true;  // it may start while the kernel before still runs
+  /// Set if all that it does is fill this buffer from its step's inputs, so that later steps need not do so again.
+  /// Only the choice of kernels reads it.
+  std::optional<BufferId> shared_table = {};
 
   template <class Archive>
   void serialize(Archive& archive) {
@@ -75,6 +79,12 @@ struct CublasLaunch {
 
 using Launch = std::variant<KernelLaunch, CudnnLaunch, CublasLaunch, PluginTask>;
 using Launches = std::vector<Launch>;
+
+/// A buffer with one value in all its elements.
+struct UniformInput {
+  loops::Operand operand;
+  Scalar value;
+};
 
 /// The launches that were fastest at `tuning_point`. They are right at every size.
 struct Variant {

@@ -52,7 +52,7 @@ struct WindowAxis {
   bool is_modest(size_t rank) const {
     const int64_t reach = rank == 3 ? 15 : 127;
     const auto is_short = [&](const Expr& pad) { return pad.range().lo >= 0 && pad.range().lo <= reach; };
-    return stride <= 8 && span() <= reach && is_short(before) && is_short(after);
+    return stride <= 8 && span() - 1 <= reach && is_short(before) && is_short(after);
   }
 
   template <class Archive>

@@ -203,6 +203,20 @@ TEST_F(Tuning, AVolumeTakesInNormsAndConcats) {
   EXPECT_EQ(fused, 3);
 }
 
+TEST_F(Tuning, LayersWithOneMaskFindItsSpansOnce) {
+  std::vector<size_t> launches;
+  const auto fused_wins = [](const Launches& all, const Sizes&) { return Timing{.seconds = 1.0 * all.size()}; };
+  for (const PlanStep& step : build("shared_mask", kH100, fused_wins).steps) {
+    if (step.summary.starts_with("attention"))
+      launches.push_back(unpack_kernels(step.kernel).variants[0].launches.size());
+  }
+  EXPECT_THAT(launches, ::testing::ElementsAre(2, 1));
+}
+
+TEST_F(Tuning, LongGroupedWindowsHaveAKernel) {
+  EXPECT_THAT(build("long_groups", kH100, own_wins).steps[1].summary, HasSubstr("wgmma"));
+}
+
 // A 3D convolution of the Concat of two others.
 Graph joined_volumes(int64_t channels) {
   Graph graph;

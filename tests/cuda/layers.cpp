@@ -95,6 +95,81 @@ Body masked_attention(int64_t depth, int64_t width) {
   };
 }
 
+// Adds a mask to scores of [batch, heads, queries, keys].
+using Masking = std::function<ValueId(Network&, ValueId scores, ValueId x)>;
+
+// Four heads of queries, which share two of keys and values as exporters spell it.
+Body grouped_attention(int64_t width, const Masking& mask) {
+  return [=](Network& net, ValueId x) {
+    const Expr batch = net.shape(x)[0], tokens = net.shape(x)[1];
+    const auto heads = [&](int64_t count) {
+      const ValueId own = net.reshape(net.linear(x, count * width), {batch, tokens, count, width});
+      const ValueId apart = net.reshape(net.transpose(own, {0, 2, 1, 3}), {batch, count, 1, tokens, width});
+      return net.reshape(net.broadcast(apart, {batch, count, 4 / count, tokens, width}), {batch, 4, tokens, width});
+    };
+    const ValueId products = net.add(op::Matmul{}, {heads(4), net.transpose(heads(2), {0, 1, 3, 2})});
+    const ValueId scores = net.map(Fn::Mul, {products, net.number(4 / std::sqrt(width))});
+    return net.add(op::Matmul{}, {net.softmax(mask(net, scores, x), 3), heads(2)});
+  };
+}
+
+ValueId no_mask(Network&, ValueId scores, ValueId) { return scores; }
+
+// A constant that leaves each query itself and the `window` keys before it. Every `odd_row` has all keys equally
+// hidden.
+Masking window_mask(int64_t window, int64_t odd_row = INT64_MAX) {
+  return [=](Network& net, ValueId scores, ValueId) {
+    const int64_t tokens = net.shape(scores)[3].constant().value();
+    const Tensor mask(DType::F32, {tokens, tokens});
+    for (int64_t i = 0; i < mask.count(); ++i) {
+      const int64_t query = i / tokens, behind = query - i % tokens;
+      mask.data<float>()[i] = behind < 0 || behind > window || (query + 1) % odd_row == 0 ? -3e38F : 0;
+    }
+    return net.map(Fn::Add, {scores, net.constant(mask)});
+  };
+}
+
+ValueId causal_mask(Network& net, ValueId scores, ValueId) {
+  const Expr tokens = net.shape(scores)[3];
+  const ValueId places = net.add(op::Iota{tokens});
+  const ValueId is_seen = net.map(Fn::LessEqual, {places, net.reshape(places, {tokens, 1})});
+  return net.map(Fn::Select, {is_seen, scores, net.number(-std::numeric_limits<double>::infinity())});
+}
+
+// Each key looks up its bias by the sign of its first channel.
+ValueId gathered_mask(Network& net, ValueId scores, ValueId x) {
+  const Expr tokens = net.shape(x)[1];
+  const ValueId first = net.reshape(net.add(op::Slice{{0, 0, 0}, {1, 1, 1}, {1, tokens, 1}}, {x}), {tokens});
+  const ValueId kinds = net.add(op::Cast{DType::I64}, {net.map(Fn::Less, {first, net.number(0)})});
+  return net.map(Fn::Add, {scores, net.take(net.weights({2}), 0, kinds)});
+}
+
+ValueId two_causal_layers(Network& net, ValueId x) {
+  const Body layer = grouped_attention(8, causal_mask);
+  const Shape shape = net.shape(x);
+  return layer(net, net.reshape(net.transpose(layer(net, x), {0, 2, 1, 3}), {shape[0], shape[1], 32}));
+}
+
+// An image keeps a third of its keys or all but one, by the sign of its first element.
+ValueId padding_mask(Network& net, ValueId scores, ValueId x) {
+  const Expr batch = net.shape(x)[0], tokens = net.shape(x)[1];
+  const ValueId first = net.reshape(net.add(op::Slice{{0, 0, 0}, {1, 1, 1}, {batch, 1, 1}}, {x}), {batch, 1, 1, 1});
+  const auto count = [&](const Expr& value) { return net.add(op::Extents{DType::I64, {}, {value}}); };
+  const ValueId length =
+      net.map(Fn::Select, {net.map(Fn::Less, {first, net.number(0)}), count(tokens / 3), count(tokens - 1)});
+  const ValueId is_seen = net.map(Fn::Less, {net.add(op::Iota{tokens}), length});
+  return net.map(Fn::Add, {scores, net.map(Fn::Select, {is_seen, net.number(0), net.number(-3e38)})});
+}
+
+Body group_norm(int64_t groups) {
+  return [=](Network& net, ValueId x) {
+    x = net.bias(net.conv(x, 6 * groups, 1));
+    const Shape shape = net.shape(x);
+    x = net.normalize(net.reshape(x, {shape[0], groups, 6 * shape[2] * shape[3]}), {2});
+    return net.conv(net.relu(net.bias(net.reshape(x, shape))), 8, 1);
+  };
+}
+
 ValueId norm_block(Network& net, ValueId x, int64_t outputs) {
   return net.relu(net.bias(net.normalize(net.bias(net.conv(x, outputs)), {2, 3, 4})));
 }
@@ -187,6 +262,7 @@ const std::vector<Layer>& layers() {
       make("odd_channels", {2, 13, 9, 8}, conv(7, {{kThree, kThree}})),
       make("groups", {kBatch, 32, 9, 8}, conv(64, {{kThree, kThree}, 4})),
       make("wide_groups", {kBatch, 120, 7, 6}, conv(120, {{kThree, kThree}, 5})),
+      make("long_groups", {1, 96, 149}, conv(96, {{{128, 1, 1, 64, 64}}, 2})),
       make("odd_groups", {2, 45, 9, 8}, conv(99, {{{3, 2, 1, 1, 1}, kThree}, 9})),
       make("pointwise_groups", {kBatch, 240, 5, 4}, conv(60, {{{1, 1, 1}, {1, 1, 1}}, 3})),
       make("gelu", {kBatch, 16, 5, 4},
@@ -217,6 +293,17 @@ const std::vector<Layer>& layers() {
       make("even_attention", {kBatch, 88, 8}, masked_attention(32, 32)),
       make("odd_attention", {kBatch, 37, 8}, masked_attention(13, 5)),
       make("wide_attention", {1, 64, 8}, masked_attention(72, 200)),
+      make("grouped_attention", {kBatch, 210, 8}, grouped_attention(40, no_mask)),
+      make("causal_attention", {2, 301, 8}, grouped_attention(64, window_mask(301))),
+      make("window_attention", {1, 333, 8}, grouped_attention(80, window_mask(70, 100))),
+      make("computed_mask", {kBatch, kLength, 8}, grouped_attention(32, causal_mask)),
+      make("long_computed_mask", {1, 270, 8}, grouped_attention(128, causal_mask)),
+      make("padded_attention", {kBatch, 260, 8}, grouped_attention(48, padding_mask)),
+      make("gathered_mask", {1, 260, 8}, grouped_attention(16, gathered_mask)),
+      make("shared_mask", {2, 260, 8}, two_causal_layers),
+      make("widest_attention", {1, 70, 8}, grouped_attention(512, no_mask)),
+      make("group_norm", {kBatch, 8, kLength, 9}, group_norm(4)),
+      make("large_group_norm", {2, 8, 40, 50}, group_norm(8)),
       make("small_volume", {1, 8, 4, 9, 17}, [](Network& net, ValueId x) { return norm_block(net, x, 8); }),
       make("small_stem", {2, 3, 20, 23}, stem(24, 5, 2, 3)),
       make("long_rows", {3, 20000}, [](Network& net, ValueId x) { return net.softmax(x, 1); }),
@@ -249,6 +336,8 @@ const std::vector<Layer>& quantized_layers() {
 const std::vector<Layer>& template_layers() {
   static const std::vector<Layer> all = {
       make("attention", {1, 37, 8}, masked_attention(16, 24)),
+      make("masked_attention", {1, 260, 8}, grouped_attention(24, window_mask(60, 150))),
+      make("large_conv", {1, 48, 26, 25}, conv(190, {{kThree, kThree}})),
       make("stem", {1, 3, 12, 15}, stem(24, 3, 2, 3)),
       make("volume", {1, 8, 3, 5, 9}, [](Network& net, ValueId x) { return norm_block(net, x, 8); }),
       make("conv", {1, 40, 6, 7}, conv(40, {{kThree, kThree}})),

@@ -123,31 +123,38 @@ class TemplateOnGpu : public OnGpu, public ::testing::WithParamInterface<Layer> 
  protected:
   ~TemplateOnGpu() override { std::filesystem::remove_all(folder); }
 
+  void check_every_config(std::optional<int> multiprocessors) const {
+    constexpr int kMostEffort = 5;
+    const std::shared_ptr<Device> device = open_device(0);
+    const Gpu gpu(0);
+    Target target = gpu.target();
+    target.multiprocessors = multiprocessors.value_or(target.multiprocessors);
+    const DiskCache cache(folder);
+    const std::unique_ptr<KernelTimer> honest = make_kernel_timer(gpu, cache);
+    const Graph graph = GetParam().make();
+    const std::vector<Tensor> inputs = testing::random_inputs(graph, {}), wanted = evaluate(graph, inputs);
+    RiggedTimer::Round round;
+    do {
+      round.is_new = round.position == 0;
+      const auto backend = make_tuning_backend({target, std::to_string(round.position), cache, kMostEffort},
+                                               std::make_unique<RiggedTimer>(*honest, round));
+      const Plan plan = compile(graph, Precision::Fp16, *backend);
+      if (!round.is_new) continue;
+      std::string kernels;
+      for (const PlanStep& step : plan.steps) kernels += step.summary + "\n";
+      EXPECT_LE(error(run(*device, plan, {}, inputs), wanted), 5e-3) << kernels;
+    } while (++round.position < round.most_candidates);
+    EXPECT_GT(round.most_candidates, 1);
+  }
+
   const std::filesystem::path folder =
       std::filesystem::path(::testing::TempDir()) / fmt::format("ingot_configs_{}", std::random_device()());
 };
 
-TEST_P(TemplateOnGpu, EveryConfigAgreesWithTheEvaluator) {
-  constexpr int kMostEffort = 5;
-  const std::shared_ptr<Device> device = open_device(0);
-  const Gpu gpu(0);
-  const DiskCache cache(folder);
-  const std::unique_ptr<KernelTimer> honest = make_kernel_timer(gpu, cache);
-  const Graph graph = GetParam().make();
-  const std::vector<Tensor> inputs = testing::random_inputs(graph, {}), wanted = evaluate(graph, inputs);
-  RiggedTimer::Round round;
-  do {
-    round.is_new = round.position == 0;
-    const auto backend = make_tuning_backend({gpu.target(), std::to_string(round.position), cache, kMostEffort},
-                                             std::make_unique<RiggedTimer>(*honest, round));
-    const Plan plan = compile(graph, Precision::Fp16, *backend);
-    if (!round.is_new) continue;
-    std::string kernels;
-    for (const PlanStep& step : plan.steps) kernels += step.summary + "\n";
-    EXPECT_LE(error(run(*device, plan, {}, inputs), wanted), 5e-3) << kernels;
-  } while (++round.position < round.most_candidates);
-  EXPECT_GT(round.most_candidates, 1);
-}
+TEST_P(TemplateOnGpu, EveryConfigAgreesWithTheEvaluator) { check_every_config({}); }
+
+// Persistent blocks then take many tiles each, and a small layer gets the tilings of a large one.
+TEST_P(TemplateOnGpu, EveryConfigAgreesOnTwoMultiprocessors) { check_every_config(2); }
 
 INSTANTIATE_TEST_SUITE_P(All, TemplateOnGpu, ::testing::ValuesIn(template_layers()),
                          ::testing::PrintToStringParamName());

@@ -3,10 +3,7 @@
 
 #include "base/error.h"
 #include "base/tensors.h"
-#include "compiler/attention.h"
-#include "cuda/codegen/loop_kernel.h"
-#include "cuda/codegen/printer.h"
-#include "cuda/codegen/templates.h"
+#include "cuda/codegen/attention_match.h"
 
 namespace ingot::cuda {
 namespace {
@@ -29,6 +26,7 @@ struct AttentionTiling {
   }
 
   int64_t rows() const { return 16 * warps * row_tiles; }
+  std::string name() const { return fmt::format("mma attention {}x{}, {} warps", rows(), keys, warps); }
   int64_t sums() const { return row_tiles * (keys + tile_columns) / 2; }
   Expr blocks(const Attention& a) const { return a.heads() * ((a.queries() + rows() - 1) / rows()) * column_tiles; }
 
@@ -56,21 +54,6 @@ double estimate(const AttentionTiling& t, const Attention& attention, const Size
   return static_cast<double>(blocks * tiles * tile + ceil_div(blocks, together) * latency);
 }
 
-// The view, or a copy of it, with `inner` running through memory from multiples of 16 bytes.
-View in_rows(View view, size_t inner, const std::string& use, Launches& launches, KernelBuilder& kernel_builder) {
-  const int64_t alignment = 16 / static_cast<int64_t>(size_of(view.storage));
-  bool fits =
-      view.shape[inner].divisor() % alignment == 0 && view.strides[inner] == 1 && view.start.divisor() % alignment == 0;
-  Layout layout;
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (axis == inner) continue;
-    fits &= view.shape[axis] == 1 || view.strides[axis].divisor() % alignment == 0;
-    layout.push_back(static_cast<int>(axis));
-  }
-  layout.push_back(static_cast<int>(inner));
-  return fits ? view : copy_view(view, view.storage, layout, alignment, use, launches, kernel_builder);
-}
-
 // Adds `name(head, row)` and `name_stride()`.
 void print_operand(const std::string& name, const View& view, size_t row_axis, const Attention& attention,
                    KernelSource& source) {
@@ -80,19 +63,6 @@ void print_operand(const std::string& name, const View& view, size_t row_axis, c
       "INLINE Index {0}_stride() const {{ return {3}; }}\n",
       name, source.pointer(view.buffer),
       source.index(head_start(view, attention.logits.axes[0].index()) + row * stride), source.index(stride)));
-}
-
-// A thread holds a `run` of neighbouring columns. Gives the number that the function takes at once.
-int print_program(std::string_view name, const loops::Program& program, int run, Printer::Stores stores,
-                  KernelSource& source) {
-  const Lanes lanes = lanes_along(program.axes[2], run);
-  Printer printer(program, source);
-  printer.set_lanes(lanes);
-  printer.set_stores(stores);
-  source.add(
-      fmt::format("INLINE void {}(f32* values, bool live, Index i0, Index i1, Index i2, u32& fired) const {{\n{}}}\n",
-                  name, printer.print(0, static_cast<loops::Reg>(program.code.size()))));
-  return lanes.count;
 }
 
 Launches emit_attention(const Match& match, const Config& config, KernelBuilder& kernel_builder) {
@@ -110,6 +80,7 @@ Launches emit_attention(const Match& match, const Config& config, KernelBuilder&
   operand("v", attention.v, false);
   source.extents("queries", {attention.queries()});
   source.extents("keys", {attention.keys()});
+  print_spans(attention, source, launches, kernel_builder);
   source.constant("kWarps", t.warps);
   source.constant("kRowTiles", t.row_tiles);
   source.constant("kKeys", t.keys);
@@ -132,23 +103,10 @@ Launches emit_attention(const Match& match, const Config& config, KernelBuilder&
   return launches;
 }
 
-std::optional<Match> match_attention(const Site& site, const KernelBuilder& kernel_builder) {
-  const std::span<const Task> tasks = site.tasks.subspan(site.at);
-  std::optional<Attention> attention = attention_at(tasks, site.uses);
-  if (!attention || !kernel_builder.takes_templates(tasks[0]) || !kernel_builder.takes_templates(tasks[2]))
-    return std::nullopt;
-  return Match{.problem = *std::move(attention),
-               .after = Attention::kTasks - 1,
-               .hidden = Attention::kTasks - 1,
-               .summary = begin_attention_step(tasks.first(Attention::kTasks)).summary};
-}
-
-// There are none unless the heads' widths are constant.
-std::vector<Config> attention_configs(const Match& match, const ConfigRequest& request) {
+std::vector<Config> mma_attention_configs(const Match& match, const ConfigRequest& request) {
   const auto& attention = match.as<Attention>();
   const Target& target = request.kernel_builder.target;
-  const auto is_width = [](const View& view) { return view.shape.back().constant().value_or(0) > 0; };
-  if (!is_width(attention.q) || !is_width(attention.v) || attention.keys().range().lo < 1) return {};
+  if (!can_tile(attention)) return {};
   constexpr int64_t kMostSums = 144;  // registers of a thread, without spills; estimate
   std::multimap<double, AttentionTiling> ranked;
   for (const int keys : {16, 32, 64, 128}) {
@@ -158,13 +116,15 @@ std::vector<Config> attention_configs(const Match& match, const ConfigRequest& r
         ranked.emplace(estimate(t, attention, request.sizes, target), t);
     }
   }
-  return best_configs(ranked, request.kernel_builder.breadth(4), [](const AttentionTiling& t) {
-    return fmt::format("mma attention {}x{}, {} warps", t.rows(), t.keys, t.warps);
-  });
+  // Beside wgmma it seldom wins, unless the keys are few.
+  constexpr int64_t kFewKeys = 512;  // estimate
+  const bool is_outclassed =
+      request.rivals == ConfigRequest::Rivals::Kernel && attention.keys().evaluate(request.sizes) >= kFewKeys;
+  return attention_configs(ranked, request.kernel_builder.breadth(is_outclassed ? 1 : 4), attention);
 }
 
 }  // namespace
 
-extern const KernelTemplate kAttention{"attention", match_attention, attention_configs, emit_attention};
+extern const KernelTemplate kAttention{"attention", match_attention, mma_attention_configs, emit_attention};
 
 }  // namespace ingot::cuda

@@ -150,7 +150,7 @@ std::vector<Config> conv_configs(const Match& match, const ConfigRequest& reques
     KernelSource unused(request.kernel_builder);
     append(all, tile(problem, print_epilogue(problem.epilogue, {}, unused), request));
   }
-  all.resize(std::min(all.size(), request.kernel_builder.breadth(5)));
+  all.resize(std::min(all.size(), request.kernel_builder.breadth(match.as<Problems>().size() > 1 ? 5 : 6)));
   return all;
 }
 

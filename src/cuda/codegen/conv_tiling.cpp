@@ -20,7 +20,9 @@ struct Work {
   bool is_quantized, is_fp8;
 
   int64_t column_tiles(const ConvTiling& t) const { return ceil_div(columns, t.columns); }
-  int64_t tiles(const ConvTiling& t) const { return ceil_div(positions, t.rows()) * column_tiles(t); }
+  int64_t tiles(const ConvTiling& t) const {
+    return round_up(ceil_div(positions, t.rows()), t.multicast) * column_tiles(t);
+  }
   int64_t own_groups(const ConvTiling& t) const { return ceil_div(groups, t.split_k); }
   /// Clusters do not span processing clusters, so large ones leave some multiprocessors idle.
   int64_t processors(const ConvTiling& t) const {
@@ -73,7 +75,9 @@ bool fit_registers(ConvTiling& t, const Work& work) {
   constexpr int64_t kFetchAddressRegisters = 16, kColumnRegisters = 8, kMarginRegisters = 8;
   // A quarter of the register file serves every fourth warp, in runs of 8 for each thread.
   const int64_t limit =
-      std::min<int64_t>(Target::kRegisters / 4 / 32 / ceil_div(t.threads() / 32 * t.blocks, 4) / 8 * 8, 248);
+      t.registers > 0
+          ? t.registers
+          : std::min<int64_t>(Target::kRegisters / 4 / 32 / ceil_div(t.threads() / 32 * t.blocks, 4) / 8 * 8, 248);
   const int64_t sums = t.row_tiles * t.columns / 2, slots = ceil_div(sums / 8, t.split_k);
   int64_t spare = limit - sums - (work.is_quantized ? kOtherRegistersWithScales : kOtherRegisters);
   if (work.is_fp8) {
@@ -90,13 +94,21 @@ bool fit_registers(ConvTiling& t, const Work& work) {
   const int64_t each = work.epilogue.fetched_bytes / 4;
   t.fetch_ahead =
       static_cast<int>(t.fetch_columns || each == 0 ? slots : std::min(slots, (spare - kFetchAddressRegisters) / each));
+  if (t.registers > 0 && each > 0) {
+    // Such a tile fetches further ahead as it finishes, into the registers of one slot's sums.
+    constexpr int64_t kSlotRegisters = 8;
+    t.fetch_ahead = std::max(t.fetch_ahead, 2);
+    return each <= kSlotRegisters && spare >= 2 * each + kMarginRegisters;
+  }
   return spare >= 0 && t.fetch_ahead >= std::min<int64_t>(slots, 2);
 }
 
 bool fit_shared_memory(ConvTiling& t, const Work& work) {
   if (t.rows() + work.halo_rows > (work.rank == 0 ? 256 : 1024)) return false;
   t.loaded_rows = static_cast<int>(t.rows() + work.halo_rows);
-  const int64_t input_bytes = t.consumers * round_up(t.loaded_rows * work.row_bytes, 1024),
+  const bool streams = t.registers > 0;
+  const int64_t input_rings = streams ? 1 : t.consumers;
+  const int64_t input_bytes = input_rings * round_up(t.loaded_rows * work.row_bytes, 1024),
                 tap_bytes = t.columns * work.row_bytes;
   constexpr int64_t kMostStageBytes = 24 << 10;  // of weights, so that the ring has several stages; estimate
   for (int taps = 1; taps <= work.shifts; ++taps) {
@@ -104,19 +116,19 @@ bool fit_shared_memory(ConvTiling& t, const Work& work) {
   }
   const auto bytes = [&](int64_t inputs, int64_t weights) {
     return inputs * input_bytes + weights * t.stage_taps * tap_bytes + (t.split_k > 1 ? t.rows() * t.columns * 4 : 0) +
-           16 * (t.consumers * inputs + weights + 1);
+           16 * (input_rings * inputs + weights + 1);
   };
   const int64_t room = work.target.shared_bytes_for(t.blocks);
   const int64_t groups = work.own_groups(t), steps = groups * work.shifts / t.stage_taps;
-  const int64_t rounds = t.split_k > 1 ? 1 : ceil_div(work.tiles_per_processor(t), t.blocks * t.consumers);
+  const int64_t rounds = t.split_k > 1 ? 1 : ceil_div(work.tiles_per_processor(t), t.blocks * input_rings);
 
   // A stage is released one step late, so a ring that is used twice in a tile needs two.
   int64_t inputs = std::min<int64_t>(groups, 2), weights = std::min<int64_t>(steps, 2);
-  t.resident = t.split_k == 1 && (rounds > 1 || t.consumers > 1) &&
+  t.resident = !streams && t.split_k == 1 && (rounds > 1 || t.consumers > 1) &&
                work.column_tiles(t) <= work.target.multiprocessors &&
                bytes(std::max(inputs, std::min<int64_t>(rounds, work.shifts > 1 ? 2 : 3)), steps) <= room;
   if (t.resident) weights = steps;
-  if ((t.consumers > 1 && !t.resident) || bytes(inputs, weights) > room) return false;
+  if ((input_rings > 1 && !t.resident) || bytes(inputs, weights) > room) return false;
 
   constexpr int64_t kMostStages = 12;
   const int64_t most_inputs = std::min(groups * rounds, kMostStages);
@@ -185,7 +197,9 @@ double estimate(const ConvTiling& t, const Work& work) {
   const double finished =
       t.rows() * t.columns / 8.0 / t.split_k * (work.epilogue.fetched_bytes + work.epilogue.stored_bytes);
   const double weights = taps * t.columns * row_bytes;
-  const double loads = (groups * t.loaded_rows * row_bytes + (t.resident ? 0 : weights)) / bytes_per_cycle;
+  const double inputs = groups * t.loaded_rows * row_bytes, streamed = t.resident ? 0 : weights;
+  const double loads =
+      std::max((inputs + streamed) / kLoadBytesPerCycle, (inputs + streamed / t.multicast) / bytes_per_cycle);
   const double lookahead =
       std::min((t.input_stages - 1) * number(work.shifts), t.resident ? taps : (t.weight_stages - 1.0) * t.stage_taps);
   const double stalls = t.input_stages >= groups && t.weight_stages * t.stage_taps >= taps
@@ -216,6 +230,33 @@ void for_each_shape(const ConvGeometry& conv, const Work& work, Visit visit) {
   }
 }
 
+// Tiles that run together then read about as many rows of the input as of the weights.
+int band_for(const ConvTiling& t, const Work& work) {
+  constexpr int64_t kCachedBytes = 12 << 20;  // of weights that stay in L2 beside the activations; estimate
+  constexpr int kBandRows = 2048;             // estimate
+  const int64_t weight_bytes = work.groups * work.shifts * work.row_bytes * work.columns;
+  return weight_bytes > kCachedBytes ? kBandRows / (t.rows() * t.multicast) : 1;
+}
+
+using Ranking = std::vector<std::pair<double, ConvTiling>>;
+
+// The model is rough, so each pick makes its relations less attractive, by `factor(other, pick)` on their cycles.
+template <class Factor>
+std::vector<ConvTiling> pick_varied(Ranking ranked, size_t count, Factor factor) {
+  const auto kernel = [](const ConvTiling& c) {
+    return std::tuple(c.warpgroups, c.row_tiles, c.columns, c.halo_axes, c.split_k, c.consumers, c.multicast,
+                      c.shared_bytes);
+  };
+  std::vector<ConvTiling> chosen;
+  while (chosen.size() < count && !ranked.empty()) {
+    const auto best = std::ranges::min_element(ranked, {}, &Ranking::value_type::first);
+    const ConvTiling pick = chosen.emplace_back(best->second);
+    std::erase_if(ranked, [&](const auto& entry) { return kernel(entry.second) == kernel(pick); });
+    for (auto& [cycles, t] : ranked) cycles *= factor(t, pick);
+  }
+  return chosen;
+}
+
 }  // namespace
 
 std::string ConvTiling::name() const {
@@ -223,13 +264,15 @@ std::string ConvTiling::name() const {
   if (halo_axes > 0) text += fmt::format(", {}D halo", halo_axes);
   if (split_k > 1) text += fmt::format(", split-K {}", split_k);
   if (consumers > 1) text += fmt::format(", {} ping-pong consumers", consumers);
+  if (multicast > 1) text += ", multicast";
+  if (registers > 0) text += fmt::format(", {} registers", registers);
   if (blocks > 1) text += fmt::format(", {} blocks", blocks);
   return text + fmt::format(", {}+{} stages{}", input_stages, weight_stages, resident ? ", resident" : "");
 }
 
 std::vector<ConvTiling> conv_tilings(const ConvGeometry& conv, const EpilogueCost& epilogue, const Sizes& sizes,
                                      const Target& target, size_t count) {
-  std::vector<std::pair<double, ConvTiling>> ranked;
+  Ranking ranked;
   for (int halo_axes = 0; halo_axes <= std::min(conv.rank, 2); ++halo_axes) {
     const std::optional<Work> work = work_for(conv, halo_axes, epilogue, sizes, target);
     if (!work) continue;
@@ -254,25 +297,43 @@ std::vector<ConvTiling> conv_tilings(const ConvGeometry& conv, const EpilogueCos
     });
   }
 
-  // The model is rough, so each pick makes its near relations a little less attractive.
-  constexpr double kTwinFactor = 1.06, kCousinFactor = 1.03;  // on their cycles; estimates
-  std::vector<ConvTiling> chosen;
-  while (chosen.size() < count && !ranked.empty()) {
-    const auto best = std::ranges::min_element(ranked, {}, &std::pair<double, ConvTiling>::first);
-    const ConvTiling pick = chosen.emplace_back(best->second);
-    std::erase_if(ranked, [&](const auto& entry) {
-      const ConvTiling& t = entry.second;
-      const auto kernel = [](const ConvTiling& c) {
-        return std::tuple(c.warpgroups, c.row_tiles, c.columns, c.halo_axes, c.split_k, c.consumers, c.shared_bytes);
-      };
-      return kernel(t) == kernel(pick);
+  return pick_varied(std::move(ranked), count, [](const ConvTiling& t, const ConvTiling& pick) {
+    constexpr double kTwinFactor = 1.06, kCousinFactor = 1.03;  // estimates
+    if (t.rows() != pick.rows() || t.columns != pick.columns) return 1.0;
+    return t.halo_axes == pick.halo_axes && t.split_k == pick.split_k ? kTwinFactor : kCousinFactor;
+  });
+}
+
+std::vector<ConvTiling> large_conv_tilings(const ConvGeometry& conv, const EpilogueCost& epilogue, const Sizes& sizes,
+                                           const Target& target, bool may_multicast, size_t count) {
+  // What two warpgroups can have beside the feeder, which needs 24 for a matrix and 40 to walk pixels.
+  const int registers = conv.rank == 0 ? 240 : 232;
+  constexpr double kLeastCycles = 6000;  // that the tensor cores work; estimate
+  Ranking ranked;
+  for (int halo_axes = 0; halo_axes <= std::min(conv.rank, 2); ++halo_axes) {
+    const std::optional<Work> work = work_for(conv, halo_axes, epilogue, sizes, target);
+    if (!work || work->is_quantized) continue;
+    const auto offer = [&](ConvTiling t, int multicast) {
+      t.consumers = 2 / t.warpgroups, t.multicast = multicast, t.registers = registers;
+      t.band = band_for(t, *work);
+      const int64_t tiles = work->tiles_per_processor(t);
+      if (tiles >= t.consumers && 2 * work->tiles(t) > target.multiprocessors &&
+          static_cast<double>(tiles) * multiply_cycles(t, *work) > kLeastCycles && fit_registers(t, *work) &&
+          fit_shared_memory(t, *work) && keep_apart(t, *work)) {
+        ranked.emplace_back(estimate(t, *work), t);
+      }
+    };
+    for_each_shape(conv, *work, [&](const ConvTiling& t) {
+      if (t.warpgroups > 2 || t.rows() < 128 || t.columns < 96) return;
+      if (may_multicast) offer(t, 2);
+      offer(t, 1);
     });
-    for (auto& [cycles, t] : ranked) {
-      if (t.rows() == pick.rows() && t.columns == pick.columns)
-        cycles *= t.halo_axes == pick.halo_axes && t.split_k == pick.split_k ? kTwinFactor : kCousinFactor;
-    }
   }
-  return chosen;
+  return pick_varied(std::move(ranked), count, [](const ConvTiling& t, const ConvTiling& pick) {
+    constexpr double kSameKindFactor = 1.08, kSameTileFactor = 1.04;  // estimates
+    return (t.consumers == pick.consumers ? kSameKindFactor : 1) *
+           (t.rows() == pick.rows() && t.columns == pick.columns ? kSameTileFactor : 1);
+  });
 }
 
 }  // namespace ingot::cuda

@@ -87,6 +87,15 @@ class LoopPrinter {
 
   std::string open_loops(const std::vector<Axis>& axes) {
     const Expr points = points_of(axes);
+    constexpr int64_t kMostUnrolledRounds = 6;  // whose loads are then in flight together; estimate
+    if (const auto count = points.constant();
+        count && mapping_.workers > 1 && *count <= kMostUnrolledRounds * mapping_.workers) {
+      return fmt::format(
+          "UNROLL for (int round = 0; round < {0}; ++round) {{\nconst Index step = round * {1} + Block::worker();\n"
+          "if (round == {2} && step >= {3}) break;\n{4}",
+          ceil_div(*count, mapping_.workers), mapping_.workers, *count / mapping_.workers, *count,
+          decompose("step", "inner", axes));
+    }
     if (mapping_.workers > 1) {
       return fmt::format("#pragma unroll 4\nfor (Index step = Block::worker(); step < {}; step += {}) {{\n{}",
                          source_.index(points), mapping_.workers, decompose("step", "inner", axes));

@@ -30,6 +30,8 @@ struct Match {
   size_t hidden = 0;             // it does not store the results of the first so many
   bool is_unrivalled = false;    // nothing else is worth timing
   std::string summary = {};      // of the step, in the place of its tasks' summaries
+  /// Inputs that are timed with one value throughout, since random ones would be unlike any that users give.
+  std::vector<UniformInput> uniform_inputs = {};
 
   template <class Problem>
   const Problem& as() const {

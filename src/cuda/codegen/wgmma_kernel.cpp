@@ -33,6 +33,9 @@ void print_tiling(const ConvTiling& tiling, KernelSource& source) {
   source.constant("kPromotedColumns", tiling.promoted_columns);
   source.constant("kSplitK", tiling.split_k);
   source.constant("kConsumers", tiling.consumers);
+  source.constant("kMulticast", tiling.multicast);
+  source.constant("kBand", tiling.band);
+  source.constant("kRegisters", tiling.registers);
   source.constant("kResident", int{tiling.resident});
   source.constant("kLoadedRows", tiling.loaded_rows);
   source.constant("kStageTaps", tiling.stage_taps);
@@ -50,15 +53,17 @@ KernelLaunch instantiate(const ConvProblem& problem, const ConvTiling& tiling, K
   print_epilogue(problem.epilogue, {.fetch_columns = tiling.fetch_columns}, source);
 
   const int64_t column_tiles = ceil_div(conv.columns, tiling.columns);
-  const Expr tiles = (conv.positions(tiling.halo_axes) + tiling.rows() - 1) / tiling.rows() * column_tiles;
+  const int cluster_rows = tiling.rows() * tiling.multicast;
+  const Expr tiles =
+      (conv.positions(tiling.halo_axes) + cluster_rows - 1) / cluster_rows * tiling.multicast * column_tiles;
   // A block with resident weights must stay with its columns.
   int64_t room = int64_t{kernel_builder.target.multiprocessors} * tiling.blocks;
-  if (tiling.resident) room -= room % column_tiles;
+  room -= room % (tiling.resident ? column_tiles : tiling.multicast);
   return source.finish({.function = "conv",
                         .blocks = tiling.split_k > 1 ? tiles * tiling.split_k : min(tiles, room),
                         .threads = tiling.threads(),
                         .shared_bytes = tiling.shared_bytes,
-                        .cluster = tiling.split_k,
+                        .cluster = tiling.split_k * tiling.multicast,
                         .maps = {input_map(problem, tiling)}},
                        "conv.cuh", "Conv<Problem>::run(p, map0)", tiling.blocks);
 }
@@ -70,12 +75,16 @@ std::optional<Match> match_wgmma(const Site& site, const KernelBuilder& kernel_b
 std::vector<Config> tile_for_wgmma(const ConvProblem& problem, const EpilogueCost& epilogue,
                                    const ConfigRequest& request) {
   // In the tuner's logs, the best of the first three was within 1% of the best of six.
-  const size_t count = request.kernel_builder.breadth(3);
+  const KernelBuilder& builder = request.kernel_builder;
+  std::vector<ConvTiling> tilings =
+      conv_tilings(problem.conv, epilogue, request.sizes, builder.target, builder.breadth(3));
+  // A patch cannot change a node's cluster, so with multicast a new shape would more often need a new CUDA graph.
+  const bool may_multicast = builder.schedule.plan.min == builder.schedule.plan.max;
+  append(tilings, large_conv_tilings(problem.conv, epilogue, request.sizes, builder.target, may_multicast,
+                                     builder.breadth(problem.conv.rank == 0 ? 3 : 2)));
   std::vector<Config> configs;
-  for (const ConvTiling& tiling :
-       conv_tilings(problem.conv, epilogue, request.sizes, request.kernel_builder.target, count)) {
-    configs.push_back({tiling.name(), TiledConv<ConvTiling>{&problem, tiling}});
-  }
+  configs.reserve(tilings.size());
+  for (const ConvTiling& tiling : tilings) configs.push_back({tiling.name(), TiledConv<ConvTiling>{&problem, tiling}});
   return configs;
 }
 

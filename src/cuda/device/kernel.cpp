@@ -7,8 +7,9 @@
 namespace ingot::cuda {
 namespace {
 
-CUtensorMap encode(const TensorMapSpec& spec, const Sizes& sizes, void* address) {
+CUtensorMap encode(const TensorMapSpec& spec, const Sizes& sizes, void* buffer) {
   const auto element_bytes = static_cast<cuuint32_t>(size_of(spec.storage));
+  void* const address = static_cast<std::byte*>(buffer) + spec.start.evaluate(sizes) * element_bytes;
   std::array<cuuint64_t, 5> extents{}, strides{};
   std::array<cuuint32_t, 5> steps{1, 1, 1, 1, 1};
   for (size_t i = 0; i < spec.extents.size(); ++i) extents[i] = spec.extents[i].evaluate(sizes);
@@ -24,7 +25,7 @@ CUtensorMap encode(const TensorMapSpec& spec, const Sizes& sizes, void* address)
   if (spec.row_bytes == 64) swizzle = CU_TENSOR_MAP_SWIZZLE_64B;
   if (spec.row_bytes == 32) swizzle = CU_TENSOR_MAP_SWIZZLE_32B;
 
-  const std::array<cuuint32_t, 2> box = {spec.row_bytes / element_bytes, static_cast<cuuint32_t>(spec.rows)};
+  const std::array<cuuint32_t, 5> box = {spec.row_bytes / element_bytes, static_cast<cuuint32_t>(spec.rows), 1, 1, 1};
   const auto rank = static_cast<cuuint32_t>(spec.extents.size());
   CUtensorMap map;
   check(spec.lower_corner.empty()

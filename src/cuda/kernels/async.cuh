@@ -32,6 +32,13 @@ INLINE void arrive(u32 barrier) {
                : "memory");
 }
 
+// The same for an address from `in_block`.
+INLINE void arrive_in_cluster(u32 barrier) {
+  asm volatile(
+      "{\n.reg .pred p;\nsetp.ne.u32 p, %0, 0;\n@p mbarrier.arrive.shared::cluster.b64 _, [%0];\n}" ::"r"(barrier)
+      : "memory");
+}
+
 INLINE void await(u32 barrier, u32 phase) {
   asm volatile(
       "{\n.reg .pred p;\nagain:\nmbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n@!p bra again;\n}" ::"r"(
@@ -50,12 +57,26 @@ struct Ring {
     stage = last ? 0 : stage + 1;
     phase ^= last;
   }
+  INLINE void skip(u32 count) {
+    phase ^= (stage + count) / Stages % 2;
+    stage = (stage + count) % Stages;
+  }
 };
 
 INLINE void copy_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
   asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::"r"(to),
                "l"(from), "r"(bytes), "r"(barrier)
                : "memory");
+}
+
+// To the same addresses in each block of a cluster of so many.
+template <int Blocks>
+INLINE void multicast_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster [%0], [%1], %2, [%3], %4;"
+      :
+      : "r"(to), "l"(from), "r"(bytes), "r"(barrier), "h"(u16((1 << Blocks) - 1))
+      : "memory");
 }
 
 INLINE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
@@ -65,6 +86,15 @@ INLINE void copy_rows(u32 to, const TensorMap& map, int column, int row, u32 bar
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%3, %4}], [%2];" ::"r"(
           to),
       "l"(&map), "r"(barrier), "r"(column), "r"(row)
+      : "memory");
+}
+
+// A box of one matrix among a batch of them, which `at` picks along three axes.
+INLINE void copy_matrix_rows(u32 to, const TensorMap& map, int column, int row, int3 at, u32 barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6, %7}], [%2];" ::"r"(to),
+      "l"(&map), "r"(barrier), "r"(column), "r"(row), "r"(at.x), "r"(at.y), "r"(at.z)
       : "memory");
 }
 

@@ -2,12 +2,14 @@
 //
 // A block takes kRows of one head's queries, and kTileColumns of its values' channels; each warp has 16 kRowTiles of
 // the queries. The keys and values come in tiles of kKeys. The softmax is online: a row subtracts its running maximum
-// from its logits, rescales its sums whenever that grows, and divides them by the total weight at the end.
+// from its logits, rescales its sums whenever that grows, and divides them by the total weight at the end. Tiles of
+// keys that a mask hides from all of the block's queries are left out.
 //
 // Shared memory: [queries][keys, values][the next keys, values]. Rows have 16 spare bytes, which spreads them over the
 // banks.
 #pragma once
 
+#include "key_spans.cuh"
 #include "mma.cuh"
 #include "scalar.cuh"
 #include "staging.cuh"
@@ -20,11 +22,13 @@ class Attention {
   static INLINE void run(const P& p) {
     extern __shared__ __align__(128) char memory[];
     const u32 across = (p.queries() + kRows - 1) / kRows, tile = blockIdx.x / kColumnTiles;
+    // A causal mask leaves the last queries the most keys, so they go first.
+    const u32 heads = gridDim.x / kColumnTiles / across;
     Attention{p,
               memory,
               shared_address(memory),
-              tile / across,
-              tile % across * kRows,
+              P::kSpansVary ? tile % heads : tile / across,
+              (P::kSpansVary ? across - 1 - tile / heads : tile % across) * kRows,
               blockIdx.x % kColumnTiles * P::kTileColumns}
         .attend();
   }
@@ -178,15 +182,17 @@ class Attention {
     wait_for_inputs();
     stage_rows<kRows, kKeyBytes, false>(base, p.q(head, first_query), p.q_stride(), p.queries() - first_query,
                                         P::kDepth * kItemBytes);
-    stage_keys(0);
+    const KeySpan span = span_of_queries<kRows>(p, head, first_query);
+    const u32 begin = u32(span.begin) / P::kKeys * P::kKeys, end = span.end;
+    stage_keys(begin);
     const u32 queries = base + (threadIdx.x / 32 * 16 * P::kRowTiles + left_row()) * kKeyPitch + left_part() * 16;
     Sums sums = {};
     Row rows[2 * P::kRowTiles];
     u32 fired = kNoFault;
 #pragma unroll 1
-    for (u32 key = 0; key < p.keys(); key += P::kKeys) {
+    for (u32 key = begin; key < end; key += P::kKeys) {
       await_staged<0>();
-      if (P::kStages > 1 && key + P::kKeys < p.keys()) stage_keys(key + P::kKeys);
+      if (P::kStages > 1 && key + P::kKeys < end) stage_keys(key + P::kKeys);
       const u32 keys = base + stage_at(key) + right_row() * kKeyPitch + right_part() * 16;
       Scores scores = {};
       UNROLL for (int at = 0; at < kKeyBytes; at += 32) {

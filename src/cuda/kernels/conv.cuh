@@ -6,7 +6,9 @@
 // is not loaded again. Positions that fall on that padding are computed and dropped.
 //
 // The pipeline is the mainloop of gemm.cuh, and one warp feeds each of its rings. Blocks are persistent. With split-K,
-// a cluster divides one tile's K and its blocks send each other their sums, which are added in a fixed order.
+// a cluster divides one tile's K and its blocks send each other their sums, which are added in a fixed order. With
+// multicast, a cluster takes tiles that lie below one another. Tiles go column by column through bands of kBand
+// clusters' rows, so that weights too large for L2 are read from memory once for each band.
 //
 // Shared memory: [the mainloop's, with the partial sums as its scratch][their barrier].
 #pragma once
@@ -25,14 +27,17 @@ class Conv {
     const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
     if (warp == 0) conv.init_barriers();
     if (threadIdx.x == kAllWarps * 32) prefetch(map);
-    P::kSplitK > 1 ? sync_cluster() : __syncthreads();
+    P::kSplitK* P::kMulticast > 1 ? sync_cluster() : __syncthreads();
     if (P::kSplitK > 1 && threadIdx.x == 0) expect_bytes(conv.partials_full(), kPartialBytes);
 
     if (warp < kAllWarps) {
+      if constexpr (P::kRegisters > 0) raise_registers<P::kRegisters>();
       conv.consume(warp / kWarps, warp % kWarps);
-    } else if (threadIdx.x % 32 == 0) {
+    } else {
+      if constexpr (P::kRegisters > 0) lower_registers<kFeederRegisters>();
+      if (threadIdx.x % 32 != 0) return;
       if (warp == kAllWarps + 1) conv.feed_weights();
-      if (warp - kAllWarps < P::kConsumers) conv.feed_inputs(map, warp - kAllWarps);
+      if (warp - kAllWarps < Loop::kInputRings) conv.feed_inputs(map, warp - kAllWarps);
     }
   }
 
@@ -48,6 +53,7 @@ class Conv {
   static constexpr int kLoadedTaps = P::taps(0) * P::taps(1) * P::taps(2) / kShifts;
   static constexpr int kGroups = P::kChunks * kLoadedTaps;
 
+  static constexpr int kFeederRegisters = 504 - 2 * P::kRegisters;  // three warpgroups start with 168 each
   static constexpr int kPartialBytes = P::kSplitK > 1 ? kRows* P::kTileColumns * 4 : 0;
 
   using Loop = Mainloop<P, kShifts, kPartialBytes>;
@@ -59,16 +65,28 @@ class Conv {
   static constexpr int kStrips = 2 * P::kRowTiles, kUnits = kStrips * P::kTileColumns / 32;
   static constexpr int kOwnedUnits = kWarps * kUnits / P::kSplitK, kSlots = (kOwnedUnits + kWarps - 1) / kWarps;
   static constexpr int kAhead = P::kFetchAhead < kSlots ? P::kFetchAhead : kSlots;
+  // The largest tiles start with few registers to fetch into, and each finished slot frees those of its sums.
+  static constexpr int kFetchesPerSlot = P::kRegisters > 0 ? 2 : 1;
   static_assert(kWarps * kUnits % P::kSplitK == 0);
 
   INLINE Loop loop() const { return {base}; }
   INLINE u32 partials_full() const { return base + Loop::kSharedBytes; }
 
   INLINE int positions() const { return p.images() * p.walked(0) * p.walked(1) * p.walked(2); }
-  INLINE u32 tiles() const { return u32(positions() + kRows - 1) / kRows * kColumnTiles; }
+  INLINE u32 row_tiles() const { return u32(positions() + kRows - 1) / kRows; }
+  INLINE u32 cluster_rows() const { return (row_tiles() + P::kMulticast - 1) / P::kMulticast; }
+  INLINE u32 tiles() const { return cluster_rows() * P::kMulticast * kColumnTiles; }
+  // The row-major number of the tile that comes at this place in the order. It may lie below the last row.
+  INLINE u32 tile_at(u32 place) const {
+    if constexpr (P::kMulticast * P::kBand == 1) return place;
+    const u32 cluster = place / P::kMulticast, first = cluster / (P::kBand * kColumnTiles) * P::kBand;
+    const u32 rest = cluster - first * kColumnTiles, count = P::kBand > 1 ? min(P::kBand, cluster_rows() - first) : 1;
+    return ((first + rest % count) * P::kMulticast + place % P::kMulticast) * kColumnTiles + rest / count;
+  }
   static INLINE u32 rank() { return blockIdx.x % P::kSplitK; }
   static INLINE u32 first_tile(int consumer) { return blockIdx.x / P::kSplitK + consumer * gridDim.x; }
   static INLINE u32 tile_step() { return gridDim.x * P::kConsumers; }
+  static INLINE u32 feeding_step() { return gridDim.x * Loop::kInputRings; }
   static INLINE int first_group(u32 rank) { return rank * kGroups / P::kSplitK; }
 
   INLINE void init_barriers() const {
@@ -79,27 +97,35 @@ class Conv {
 
   INLINE void feed_weights() const {
     typename Loop::WeightRing ring;
-    for (u32 tile = first_tile(0); tile < tiles(); tile += tile_step()) {
-      const char* columns = static_cast<const char*>(p.weights()) + tile % kColumnTiles * kTapBytes;
+    constexpr u32 kOwnBytes = kTapBytes / P::kMulticast;
+    const u32 own = blockIdx.x % P::kMulticast * kOwnBytes;
+    for (u32 next = first_tile(0); next < tiles(); next += feeding_step()) {
+      const char* columns = static_cast<const char*>(p.weights()) + tile_at(next) % kColumnTiles * kTapBytes + own;
       const int end = first_group(rank() + 1) * kShifts;
 #pragma unroll 1
       for (int tap = first_group(rank()) * kShifts; tap < end; tap += P::kStageTaps, ring.advance()) {
         loop().load_weights(ring, [&](u32 to, u32 barrier) {
           UNROLL for (int i = 0; i < P::kStageTaps; ++i) {
-            copy_bytes(to + i * kTapBytes, columns + i64(tap + i) * P::kPackedColumns * P::kRowBytes, kTapBytes,
-                       barrier);
+            const char* from = columns + i64(tap + i) * P::kPackedColumns * P::kRowBytes;
+            if constexpr (P::kMulticast > 1) {
+              multicast_bytes<P::kMulticast>(to + i * kTapBytes + own, from, kOwnBytes, barrier);
+            } else {
+              copy_bytes(to + i * kTapBytes, from, kTapBytes, barrier);
+            }
           }
         });
       }
       if (P::kResident) break;
     }
+    loop().drain_weights(ring);
   }
 
   INLINE void feed_inputs(const TensorMap& map, int consumer) const {
     typename Loop::InputRing ring;
     wait_for_inputs();
-    for (u32 tile = first_tile(consumer); tile < tiles(); tile += tile_step()) {
-      const u32 position = tile / kColumnTiles * kRows;
+    for (u32 next = first_tile(consumer); next < tiles(); next += feeding_step()) {
+      const u32 tile = tile_at(next), row_tile = tile / kColumnTiles;
+      const u32 position = (P::kMulticast > 1 ? min(row_tile, row_tiles() - 1) : row_tile) * kRows;
       const u32 first_channel = P::first_channel(tile % kColumnTiles * P::kTileColumns);
       u32 image = position;
       int at[3];
@@ -175,13 +201,15 @@ class Conv {
     typename Loop::InputRing inputs;
     typename Loop::WeightRing weights;
     u32 fired = kNoFault;
+    Loop::begin_turns(consumer, inputs, weights, kGroups);
     wait_for_inputs();
 #pragma unroll 1
-    for (u32 tile = first_tile(consumer); tile < tiles(); tile += tile_step()) {
-      EpilogueFragment<P> fragments[kAhead];
+    for (u32 next = first_tile(consumer); next < tiles(); next += tile_step()) {
+      const u32 tile = tile_at(next);
+      EpilogueFragment<P> fragments[kSlots];
       const auto fetch = [&](int slot) {
         const Place at = place(tile, warp, slot);
-        fragments[slot % kAhead].fetch(p, at.row, at.column);
+        fragments[slot].fetch(p, at.row, at.column);
       };
       UNROLL for (int slot = 0; slot < kAhead; ++slot) fetch(slot);
 
@@ -201,8 +229,10 @@ class Conv {
           read_unit(sums, slot, values);
         }
         const Place at = place(tile, warp, slot);
-        fragments[slot % kAhead].finish(p, at.row, at.column, values, fired);
-        if (slot + kAhead < kSlots) fetch(slot + kAhead);
+        fragments[slot].finish(p, at.row, at.column, values, fired);
+        UNROLL for (int i = 0; i < kFetchesPerSlot; ++i) {
+          if (kAhead + slot * kFetchesPerSlot + i < kSlots) fetch(kAhead + slot * kFetchesPerSlot + i);
+        }
       }
       if (P::kSplitK > 1) break;
     }

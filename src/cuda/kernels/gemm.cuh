@@ -5,9 +5,12 @@
 // group is one stage of the left operand, the input, which is multiplied Taps times from different first rows: once in
 // a plain product. A stage of the right operand, the weights, holds the columns for kStageTaps of those.
 //
-// Shared memory: [a ring of input stages for each consumer][a ring of weight stages][the user's scratch][barriers].
-// One thread feeds each ring. With kResident the weights are loaded once and never released, and two consumers can
-// ping-pong: they take alternate tiles, so that one multiplies while the other stores.
+// Shared memory: [the rings of input stages][a ring of weight stages][the user's scratch][barriers]. One thread feeds
+// each ring. Two consumers ping-pong: they take alternate tiles, so that one multiplies while the other stores. With
+// kResident the weights are loaded once and never released, and each consumer has its own ring of inputs. Otherwise
+// they take turns at the same two rings.
+//
+// With kMulticast, so many blocks of a cluster work on the same columns, and each loads a part of the weights for all.
 //
 // wgmma adds up e4m3 products in 14 bits and truncates, so a long sum would lose a quarter of its value. Those are
 // summed kPromotedTerms at a time, for kPromotedColumns of one row tile, and then promoted: added to the fp32 sums.
@@ -25,7 +28,9 @@ struct Mainloop {
   static constexpr int kWarps = 4 * P::kWarpgroups;  // of one consumer
   static constexpr int kInputBytes = (P::kLoadedRows * P::kRowBytes + 1023) / 1024 * 1024;
   static constexpr int kTapBytes = P::kTileColumns * P::kRowBytes, kWeightBytes = P::kStageTaps * kTapBytes;
-  static constexpr int kAllInputs = P::kConsumers * P::kInputStages, kStages = kAllInputs + P::kWeightStages;
+  static constexpr bool kTakesTurns = P::kConsumers > 1 && !P::kResident;
+  static constexpr int kInputRings = kTakesTurns ? 1 : P::kConsumers;
+  static constexpr int kAllInputs = kInputRings * P::kInputStages, kStages = kAllInputs + P::kWeightStages;
   static constexpr int kWeightsAt = kAllInputs * kInputBytes;
   static constexpr int kScratchAt = kWeightsAt + P::kWeightStages * kWeightBytes;
   static constexpr int kBarriersAt = kScratchAt + ScratchBytes, kSharedBytes = kBarriersAt + 2 * kStages * 8;
@@ -41,7 +46,7 @@ struct Mainloop {
   INLINE void init_barriers() const {
     for (int stage = threadIdx.x; stage < kStages; stage += 32) {
       init_barrier(full(stage), 1);
-      init_barrier(empty(stage), kWarps);
+      init_barrier(empty(stage), stage < kAllInputs ? kWarps : kWarps * P::kMulticast);
     }
   }
 
@@ -61,6 +66,19 @@ struct Mainloop {
     copy(to, full(stage));
   }
 
+  // By the thread that feeds the weights. A block must outlast the other blocks' reports to its barriers.
+  INLINE void drain_weights(WeightRing ring) const {
+    for (int i = 0; P::kMulticast > 1 && i < P::kWeightStages; ++i, ring.advance())
+      await(empty(kAllInputs + ring.stage), ring.phase ^ 1);
+  }
+
+  // By all warps of a consumer, before its first tile. Tiles have so many groups.
+  static INLINE void begin_turns(int consumer, InputRing& inputs, WeightRing& weights, int groups) {
+    if (!kTakesTurns || consumer == 0) return;
+    skip(inputs, weights, groups);
+    Order::pass(consumer);
+  }
+
   // Adds the groups [begin, end) of K to the sums, by all warps of a consumer. `first_row(tap)` is where a tap's rows
   // start in an input stage.
   template <class FirstRow>
@@ -70,6 +88,7 @@ struct Mainloop {
       return a + (first_row(tap) + 64 * row_tile) * (P::kRowBytes / 16);
     };
     if constexpr (P::kPromotedColumns > 0) {
+      static_assert(!kTakesTurns && P::kMulticast == 1);
       accumulate_promoting(sums, consumer, warp, inputs, weights, begin, end, shifted);
     } else {
       accumulate_in_flight(sums, consumer, warp, inputs, weights, begin, end, shifted);
@@ -78,6 +97,23 @@ struct Mainloop {
 
  private:
   static constexpr int kPromotedTerms = 128;  // the error stays under 1e-3 even if all are positive
+
+  using Order = Turns<kTakesTurns ? P::kConsumers : 1, 32 * kWarps>;
+
+  // Passes over the other consumer's tile.
+  static INLINE void skip(InputRing& inputs, WeightRing& weights, int groups) {
+    inputs.skip(groups);
+    weights.skip(groups * (Taps / P::kStageTaps));
+  }
+
+  // One lane reports to each block that feeds the stage. The others get 0.
+  INLINE u32 weights_report(u32 stage) const {
+    const u32 lane = threadIdx.x % 32, barrier = empty(kAllInputs + stage);
+    return (P::kMulticast > 1 ? in_block(barrier, lane % P::kMulticast) : barrier) & (lane < P::kMulticast ? ~0U : 0);
+  }
+  static INLINE void release_weights(u32 report) {
+    if (!P::kResident) P::kMulticast > 1 ? arrive_in_cluster(report) : arrive(report);
+  }
 
   // Input stages are numbered first, consumer by consumer, and then the weight stages.
   INLINE u32 full(u32 stage) const { return base + kBarriersAt + 8 * stage; }
@@ -140,10 +176,11 @@ struct Mainloop {
                                    int begin, int end, Shifted shifted) const {
     const u32 reports = threadIdx.x % 32 == 0 ? ~0U : 0;
     u32 used_input = 0, used_weights = 0;  // to be released when the multiplies in flight have finished
+    Order::wait(consumer);
     UNROLL for (auto& part : sums) hold(part);
 #pragma unroll 1
     for (int group = begin; group < end; ++group, inputs.advance()) {
-      const u32 input = consumer * P::kInputStages + inputs.stage;
+      const u32 input = consumer % kInputRings * P::kInputStages + inputs.stage;
       const Descriptor a = input_rows(input, warp);
       await(full(input), inputs.phase);
       UNROLL for (int first = 0; first < Taps; first += P::kStageTaps, weights.advance()) {
@@ -161,15 +198,17 @@ struct Mainloop {
         commit_multiplies();
         await_multiplies<1>();
         if (first == 0) arrive(used_input);
-        if (!P::kResident) arrive(used_weights);
-        used_weights = empty(kAllInputs + weights.stage) & reports;
+        release_weights(used_weights);
+        used_weights = weights_report(weights.stage);
       }
       used_input = empty(input) & reports;
     }
+    Order::pass(consumer);
+    if (kTakesTurns) skip(inputs, weights, end - begin);
     await_multiplies<0>();
     UNROLL for (auto& part : sums) hold(part);
     arrive(used_input);
-    if (!P::kResident) arrive(used_weights);
+    release_weights(used_weights);
   }
 };
 

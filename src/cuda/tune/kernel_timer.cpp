@@ -47,31 +47,35 @@ class GpuKernelTimer final : public KernelTimer {
     check(driver().cuStreamSynchronize(stream()), "running a trial");
 
     std::vector<Timing> timings;
-    double best = std::numeric_limits<double>::infinity();
-    for (const Launches& launches : trial.candidates) {
-      std::optional<LaunchSequence> candidate;
+    std::vector<std::optional<LaunchSequence>> candidates(trial.candidates.size());
+    for (size_t k = 0; k < candidates.size(); ++k) {
       double first_run = 0;
       try {
         clock_.begin("loading");
-        candidate.emplace(prepare(launches, 1));
+        LaunchSequence& candidate = candidates[k].emplace(prepare(trial.candidates[k], 1));
         clock_.begin("checking");
-        first_run = queue_.time([&] { run_on_poison(trial, *candidate, addresses_); });
+        first_run = queue_.time([&] { run_on_poison(trial, candidate, addresses_); });
       } catch (const Error& error) {
         check(driver().cuStreamSynchronize(stream()), "running a trial");  // a fault on the device is no mere refusal
         timings.push_back({Timing::Outcome::Refused, 0, error.what()});
         continue;
       }
-      if (std::string fault = find_fault(trial, reference, *candidate); !fault.empty()) {
-        timings.push_back({Timing::Outcome::Wrong, 0, std::move(fault)});
-        continue;
-      }
+      std::string fault = find_fault(trial, reference, candidates[k].value());
+      timings.push_back({fault.empty() ? Timing::Outcome::Timed : Timing::Outcome::Wrong, first_run, std::move(fault)});
+    }
+
+    clock_.begin("timing");
+    for (const auto& [operand, value] : trial.uniform_inputs) {
+      const Tensor values = filled(operand.storage, {count(trial, operand)}, value);
+      queue_.upload(addresses_[operand.buffer], values.data(), values.bytes(), queue_.stream());
+    }
+    double best = std::numeric_limits<double>::infinity();
+    for (size_t k = 0; k < candidates.size() && candidates.size() > 1; ++k) {
       constexpr double kLongSeconds = 0.25;  // far more than loading a kernel takes
-      const auto repeated = [&](int repeats) { return prepare(launches, repeats); };
-      clock_.begin("timing");
-      const bool is_settled = first_run > kLongSeconds || trial.candidates.size() == 1;
-      const double seconds = is_settled ? first_run : measure(*candidate, repeated, best);
-      timings.push_back({Timing::Outcome::Timed, seconds});
-      best = std::min(best, timings.back().seconds);
+      if (timings[k].outcome != Timing::Outcome::Timed) continue;
+      const auto repeated = [&](int repeats) { return prepare(trial.candidates[k], repeats); };
+      if (timings[k].seconds <= kLongSeconds) timings[k].seconds = measure(candidates[k].value(), repeated, best);
+      best = std::min(best, timings[k].seconds);
     }
     check(driver().cuStreamSynchronize(stream()), "running a trial");
     clock_.stop();

@@ -14,6 +14,7 @@
 #include "cuda/codegen/reductions.h"
 #include "cuda/jit.h"
 #include "cuda/tune/compile_ahead.h"
+#include "cuda/tune/shared_tables.h"
 #include "cuda/tune/tuning_unit.h"
 
 namespace ingot::cuda {
@@ -138,6 +139,7 @@ class Selection {
                   choice.unit->outputs(),
                   choice.unit->reference(kernel_builder_).make()};
       for (const Candidate& candidate : choice.candidates) trial.candidates.push_back(candidate.make());
+      trial.uniform_inputs = choice.unit->offers.front().match->uniform_inputs;
       trial.repeats_step = !trials.empty() && trials.back().first->unit == choice.unit;
       trials.emplace_back(&choice, std::move(trial));
       needed.push_back(kernel_builder_.sources().size());
@@ -211,13 +213,14 @@ class Selection {
     }
 
     step.summary = kernels.variants.front().summary;
+    const std::vector<BufferId> tables = shared_tables_.reuse(kernels, unit.tasks[0].phase);
     Launches all = kernels.fallback;
     for (const Variant& variant : kernels.variants)
       all.insert(all.end(), variant.launches.begin(), variant.launches.end());
     const std::vector<loops::Operand> inputs = unit.inputs();
     for (const BufferId buffer : buffers_of(all)) {
-      const bool read =
-          kernel_builder_.is_constant(buffer) || std::ranges::count(inputs, buffer, &loops::Operand::buffer) != 0;
+      const bool read = kernel_builder_.is_constant(buffer) || std::ranges::count(tables, buffer) != 0 ||
+                        std::ranges::count(inputs, buffer, &loops::Operand::buffer) != 0;
       (read ? step.reads : step.writes).push_back(buffer);
     }
     schedule_.plan.steps.push_back(std::move(step));
@@ -255,6 +258,7 @@ class Selection {
   KernelBuilder kernel_builder_;
   const std::vector<TuningUnit> units_;
   PhaseClock clock_;
+  SharedTables shared_tables_;
   std::vector<Midpoint> midpoints_;
   std::vector<std::vector<Choice>> choices_;  // for each unit: at the tuning points, then at the midpoints
   std::map<Digest, std::string> winners_;

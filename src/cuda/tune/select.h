@@ -16,7 +16,8 @@ struct Trial {
   std::vector<loops::Operand> inputs, outputs;
   Launches reference;
   std::vector<Launches> candidates;
-  bool repeats_step = false;  // the trial before was of the same step, at other sizes
+  bool repeats_step = false;                      // the trial before was of the same step, at other sizes
+  std::vector<UniformInput> uniform_inputs = {};  // as in Match; candidates are still checked on random ones
 };
 
 struct Timing {

@@ -1,0 +1,53 @@
+#include "cuda/codegen/attention_match.h"
+
+#include "base/error.h"
+#include "cuda/codegen/loop_kernel.h"
+
+namespace ingot::cuda {
+
+std::optional<Match> match_attention(const Site& site, const KernelBuilder& kernel_builder) {
+  const std::span<const Task> tasks = site.tasks.subspan(site.at);
+  std::optional<Attention> attention = attention_at(tasks, site.uses);
+  if (!attention || !kernel_builder.takes_templates(tasks[0]) || !kernel_builder.takes_templates(tasks[2]))
+    return std::nullopt;
+  std::vector<UniformInput> mask = open_mask(*attention, kernel_builder);
+  return Match{.problem = *std::move(attention),
+               .after = Attention::kTasks - 1,
+               .hidden = Attention::kTasks - 1,
+               .summary = begin_attention_step(tasks.first(Attention::kTasks)).summary,
+               .uniform_inputs = std::move(mask)};
+}
+
+bool can_tile(const Attention& attention) {
+  const auto is_width = [](const View& view) { return view.shape.back().constant().value_or(0) > 0; };
+  return is_width(attention.q) && is_width(attention.v) && attention.keys().range().lo >= 1;
+}
+
+View in_rows(const View& view, size_t inner, const std::string& use, Launches& launches,
+             KernelBuilder& kernel_builder) {
+  const int64_t alignment = 16 / static_cast<int64_t>(size_of(view.storage));
+  bool fits =
+      view.shape[inner].divisor() % alignment == 0 && view.strides[inner] == 1 && view.start.divisor() % alignment == 0;
+  Layout layout;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (axis == inner) continue;
+    fits &= view.shape[axis] == 1 || view.strides[axis].divisor() % alignment == 0;
+    layout.push_back(static_cast<int>(axis));
+  }
+  layout.push_back(static_cast<int>(inner));
+  return fits ? view : copy_view(view, view.storage, layout, alignment, use, launches, kernel_builder);
+}
+
+int print_program(std::string_view name, const loops::Program& program, int run, Printer::Stores stores,
+                  KernelSource& source) {
+  const Lanes lanes = lanes_along(program.axes[2], run);
+  Printer printer(program, source);
+  printer.set_lanes(lanes);
+  printer.set_stores(stores);
+  source.add(
+      fmt::format("INLINE void {}(f32* values, bool live, Index i0, Index i1, Index i2, u32& fired) const {{\n{}}}\n",
+                  name, printer.print(0, static_cast<loops::Reg>(program.code.size()))));
+  return lanes.count;
+}
+
+}  // namespace ingot::cuda

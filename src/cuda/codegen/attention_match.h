@@ -1,0 +1,34 @@
+// What the rows of kernels/attention.cuh and wgmma_attention.cuh share.
+#pragma once
+
+#include "compiler/attention.h"
+#include "cuda/codegen/key_spans.h"
+#include "cuda/codegen/printer.h"
+#include "cuda/codegen/templates.h"
+
+namespace ingot::cuda {
+
+/// The match holds an Attention.
+std::optional<Match> match_attention(const Site& site, const KernelBuilder& kernel_builder);
+
+/// Whether the heads' widths are constant, and there is always a key.
+bool can_tile(const Attention& attention);
+
+/// The first `count` tilings of the ranking.
+template <class Tiling>
+std::vector<Config> attention_configs(const std::multimap<double, Tiling>& ranked, size_t count,
+                                      const Attention& attention) {
+  return best_configs(ranked, count, [&](const Tiling& tiling) {
+    return tiling.name() + (finds_spans(attention) ? ", skipping masked keys" : "");
+  });
+}
+
+/// The view, or a copy of it, with `inner` running through memory from multiples of 16 bytes.
+View in_rows(const View& view, size_t inner, const std::string& use, Launches& launches, KernelBuilder& kernel_builder);
+
+/// Adds one of an Attention's programs as a function. A thread holds a `run` of neighbouring columns. Gives the number
+/// that the function takes at once.
+int print_program(std::string_view name, const loops::Program& program, int run, Printer::Stores stores,
+                  KernelSource& source);
+
+}  // namespace ingot::cuda

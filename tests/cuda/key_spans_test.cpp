@@ -1,0 +1,61 @@
+#include "cuda/codegen/key_spans.h"
+
+#include <gmock/gmock.h>
+
+#include "compiler/compile.h"
+#include "cuda/layers.h"
+
+namespace ingot::cuda {
+namespace {
+
+class Spans : public ::testing::Test {
+ protected:
+  void read(std::string_view name) {
+    schedule = make_schedule(layer(name), Precision::Fp16);
+    attention = find_attention(schedule).begin()->second;
+  }
+
+  Schedule schedule;
+  Attention attention;
+  const Target target{"H100", 90, 132, 233472};
+  KernelBuilder builder{schedule, target, 2};
+};
+
+TEST_F(Spans, AConstantMaskIsScannedInTheBuild) {
+  read("window_attention");
+  ASSERT_TRUE(has_constant_spans(attention, builder));
+  KernelSource source(builder);
+  Launches launches;
+  print_spans(attention, source, launches, builder);
+  EXPECT_TRUE(launches.empty());
+  const Tensor table = schedule.plan.constants.back().value.get();
+  const auto span = [&](int64_t query) {
+    return std::vector(table.data<int32_t>() + 4 * query, table.data<int32_t>() + 4 * query + 3);
+  };
+  EXPECT_THAT(span(0), ::testing::ElementsAre(0, 1, 0));
+  EXPECT_THAT(span(200), ::testing::ElementsAre(130, 201, 0));
+  EXPECT_THAT(span(99), ::testing::ElementsAre(0, 333, 333)) << "a row that is hidden all over weighs all its keys";
+}
+
+TEST_F(Spans, AComputedMaskIsScannedInTheRun) {
+  read("padded_attention");
+  EXPECT_TRUE(finds_spans(attention));
+  EXPECT_FALSE(has_constant_spans(attention, builder));
+}
+
+TEST_F(Spans, PlainLogitsAreScaledScores) {
+  read("grouped_attention");
+  EXPECT_FALSE(finds_spans(attention));
+  EXPECT_NEAR(affine_logits(attention.logits).value().scale, 4 / std::sqrt(40), 1e-6);
+}
+
+TEST_F(Spans, SharedHeadsAreReadInPlace) {
+  read("grouped_attention");
+  for (const View& view : {attention.k, attention.v}) {
+    EXPECT_EQ(view.strides[2], 0);
+    EXPECT_EQ(view.buffer, attention.q.buffer);
+  }
+}
+
+}  // namespace
+}  // namespace ingot::cuda
