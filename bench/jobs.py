@@ -37,7 +37,8 @@ class Job:
 
     @property
     def model(self) -> Path:
-        return self.folder / f"{self.workload}.onnx"
+        """In a folder of its own, since the external data files of large models have the same names."""
+        return self.folder / self.workload / "model.onnx"
 
     @property
     def engine(self) -> Path:

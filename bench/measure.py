@@ -87,6 +87,7 @@ def prepare(jobs: list[Job], shape: Shape) -> None:
     first = jobs[0]
     start_device(first.device)
     if shape == first.shapes[0]:
+        first.model.parent.mkdir(exist_ok=True)
         WORKLOADS[first.workload].export(network(first.workload), first.model)
     reference(first.workload, shape, first.device)
     torch.backends.cudnn.benchmark = True

@@ -19,7 +19,7 @@ MASKS = {
     "none": hide(False),
     "causal": hide(KEY > QUERY, -np.inf),
     "window": hide(abs(KEY - QUERY) > 90),
-    "left padding": hide((KEY > QUERY) | (KEY < np.reshape([0, 300], (2, 1, 1, 1)))),
+    "left padding": hide((KEY > QUERY) | (np.reshape([0, 300], (2, 1, 1, 1)) > KEY)),
     "empty rows": hide((KEY > QUERY) | (QUERY % 200 == 7), -np.inf),
     "two stretches": hide((KEY > 20) & (KEY < 500)),
     "one key": hide(KEY != (QUERY * 7) % TOKENS),

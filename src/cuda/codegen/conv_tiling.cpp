@@ -312,7 +312,7 @@ std::vector<ConvTiling> large_conv_tilings(const ConvGeometry& conv, const Epilo
   Ranking ranked;
   for (int halo_axes = 0; halo_axes <= std::min(conv.rank, 2); ++halo_axes) {
     const std::optional<Work> work = work_for(conv, halo_axes, epilogue, sizes, target);
-    if (!work || work->is_quantized) continue;
+    if (!work || !is_narrow_float(conv.storage)) continue;
     const auto offer = [&](ConvTiling t, int multicast) {
       t.consumers = 2 / t.warpgroups, t.multicast = multicast, t.registers = registers;
       t.band = band_for(t, *work);

@@ -27,7 +27,7 @@ struct ConvTiling {
 std::vector<ConvTiling> conv_tilings(const ConvGeometry& conv, const EpilogueCost& epilogue, const Sizes& sizes,
                                      const Target& target, size_t count);
 
-/// The same among those that use setmaxnreg, which only a problem that fills the GPU has.
+/// The same among those that use setmaxnreg, which only a 16-bit problem that fills the GPU has.
 std::vector<ConvTiling> large_conv_tilings(const ConvGeometry& conv, const EpilogueCost& epilogue, const Sizes& sizes,
                                            const Target& target, bool may_multicast, size_t count);
 
