@@ -220,7 +220,9 @@ def rtdetr() -> nn.Module:
         """Sorted, since rounding reorders the queries."""
         return net(x).logits.flatten(1).topk(300).values
 
-    return Call(RTDetrForObjectDetection(RTDetrConfig(num_labels=80, freeze_backbone_batch_norms=False)), best_scores)
+    config = RTDetrConfig(freeze_backbone_batch_norms=False)
+    config.num_labels = 80
+    return Call(RTDetrForObjectDetection(config), best_scores)
 
 
 def vocoder() -> nn.Module:
