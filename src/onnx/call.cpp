@@ -118,12 +118,12 @@ const std::map<std::string_view, Operator>& operators() {
   static const auto table = [] {
     std::map<std::string_view, Operator> rows;
     for (const auto family :
-         {activation_operators, arithmetic_operators,   attention_operators, control_operators,
-          detection_operators,  fourier_operators,      generator_operators, indexing_operators,
-          matrix_operators,     movement_operators,     ngram_operators,     normalization_operators,
-          packing_operators,    quantization_operators, recurrent_operators, reduction_operators,
-          resize_operators,     sampling_operators,     scatter_operators,   selection_operators,
-          sequence_operators,   tensorrt_operators,     window_operators}) {
+         {activation_operators,   arithmetic_operators, attention_operators,    control_operators,
+          detection_operators,    fourier_operators,    generator_operators,    indexing_operators,
+          matrix_operators,       movement_operators,   ngram_operators,        normalization_operators,
+          onnx_runtime_operators, packing_operators,    quantization_operators, recurrent_operators,
+          reduction_operators,    resize_operators,     sampling_operators,     scatter_operators,
+          selection_operators,    sequence_operators,   tensorrt_operators,     window_operators}) {
       for (const Operator& row : family()) ensure(rows.emplace(row.name, row).second, "an operator has two rows");
     }
     return rows;
@@ -132,11 +132,11 @@ const std::map<std::string_view, Operator>& operators() {
 }
 
 const Operator* find_operator(std::string_view type) {
+  if (const auto row = operators().find(type); row != operators().end()) return &row->second;
   const size_t separator = type.rfind("::");
-  const bool is_default = separator == std::string_view::npos;
-  const auto row = operators().find(is_default ? type : type.substr(separator + 2));
-  return row != operators().end() && (is_default || (row->second.flags & Operator::kPlugin) != 0) ? &row->second
-                                                                                                  : nullptr;
+  const auto row =
+      separator == std::string_view::npos ? operators().end() : operators().find(type.substr(separator + 2));
+  return row != operators().end() && (row->second.flags & Operator::kPlugin) != 0 ? &row->second : nullptr;
 }
 
 }  // namespace ingot::onnx

@@ -90,6 +90,8 @@ struct Operator {
     kWide = 1,
     /// One of TensorRT's plugins, which files put in any domain, and give a version and a namespace.
     kPlugin = 2,
+    /// One of ONNX Runtime's own. Its name has its domain, if that is not the default one.
+    kOnnxRuntime = 4,
   };
 
   std::string_view name;
@@ -118,6 +120,7 @@ Operators matrix_operators();
 Operators movement_operators();
 Operators ngram_operators();
 Operators normalization_operators();
+Operators onnx_runtime_operators();
 Operators packing_operators();
 Operators quantization_operators();
 Operators recurrent_operators();

@@ -79,7 +79,7 @@ void gather_plugins(const ModelDef& model, const GraphDef& graph, std::set<std::
 
 const Operator* own_operator(const NodeDef& node) {
   const Operator* const row = find_operator(node.type);
-  return row && (row->flags & Operator::kPlugin) != 0 && choose_plugin(node) ? nullptr : row;
+  return row && (row->flags & (Operator::kPlugin | Operator::kOnnxRuntime)) != 0 && choose_plugin(node) ? nullptr : row;
 }
 
 std::string plugin_fault(const NodeDef& node, std::string_view reason) {

@@ -18,13 +18,7 @@ Var selu(const Call& c) {
   return elu(c[0], c.real("alpha", 1.67326319217681884)) * c.real("gamma", 1.05070102214813232);
 }
 
-Var gelu(const Call& c) {
-  const Var x = c[0];
-  const Var curve = c.choice("approximate", {"none", "tanh"}) == "tanh"
-                        ? map(Fn::Tanh, {(x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi)})
-                        : map(Fn::Erf, {x * (1 / std::numbers::sqrt2)});
-  return x * 0.5 * (curve + 1);
-}
+Var gelu_of(const Call& c) { return gelu(c[0], c.choice("approximate", {"none", "tanh"}) == "tanh"); }
 
 Var swish(const Call& c) {
   const double alpha = c.real("alpha", 1);
@@ -44,8 +38,8 @@ Operators activation_operators() {
   return {
       {"Celu", celu, "alpha", kWide},
       {"Elu", [](const Call& c) { return elu(c[0], c.real("alpha", 1)); }, "alpha", kWide},
-      {"GeGLU", [](const Call& c) { return gelu(c) * c[1]; }, "approximate", kWide},
-      {"Gelu", gelu, "approximate", kWide},
+      {"GeGLU", [](const Call& c) { return gelu_of(c) * c[1]; }, "approximate", kWide},
+      {"Gelu", gelu_of, "approximate", kWide},
       {"HardSigmoid", [](const Call& c) { return hard_sigmoid(c[0], c.real("alpha", 0.2), c.real("beta", 0.5)); },
        "alpha beta", kWide},
       {"HardSwish", [](const Call& c) { return c[0] * hard_sigmoid(c[0], 1.0 / 6, 0.5); }, "", kWide},

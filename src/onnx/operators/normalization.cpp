@@ -1,4 +1,5 @@
-// Normalizations. A variance is taken about the mean, since the difference of two moments cancels.
+#include "onnx/operators/normalization.h"
+
 #include "graph/fold.h"
 #include "onnx/call.h"
 
@@ -8,14 +9,8 @@ namespace {
 Var root(Var x) { return map(Fn::Sqrt, {x}); }
 double epsilon(const Call& c) { return c.real("epsilon", double{1e-5F}); }
 
-struct Standardized {
-  Var value, mean, inverse_deviation;
-};
-
-Standardized standardize(const Call& c, Var x, const std::vector<int>& axes) {
-  const Var center = mean(x, axes), deviation = x - center;
-  const Var inverse = 1 / root(mean(deviation * deviation, axes) + epsilon(c));
-  return {deviation * inverse, center, inverse};
+Standardized standardize_node(const Call& c, Var x, const std::vector<int>& axes) {
+  return standardize(x, axes, epsilon(c));
 }
 
 /// The scale and bias of each channel, which are inputs 1 and 2.
@@ -27,7 +22,7 @@ Vars batch_norm(const Call& c) {
   if (c.flag("training_mode")) {
     std::vector<int> axes = axis_range(2, x.rank());
     axes.push_back(0);
-    const Standardized batch = standardize(c, x, axes);
+    const Standardized batch = standardize_node(c, x, axes);
     const double momentum = c.real("momentum", 0.9);
     const auto updated = [&](Var old, Var now) {
       return old * momentum + cast(reshape(now, old.shape()), old.dtype()) * (1 - momentum);
@@ -46,19 +41,19 @@ Vars batch_norm(const Call& c) {
   return {x * placed(scale) + placed(shift)};
 }
 
-Var instance_norm(const Call& c) { return affine(c, standardize(c, c[0], axis_range(2, c[0].rank())).value); }
+Var instance_norm(const Call& c) { return affine(c, standardize_node(c, c[0], axis_range(2, c[0].rank())).value); }
 
 Var group_norm(const Call& c) {
   const Var x = c[0];
   const int64_t groups = c.integer("num_groups");
   const Var grouped = regroup(x, 1, 1, {groups, x.extent(1) / groups});
-  const Var y = standardize(c, grouped, axis_range(2, grouped.rank())).value;
+  const Var y = standardize_node(c, grouped, axis_range(2, grouped.rank())).value;
   // Before opset 21 the scale and bias belong to the groups.
   return c[1].extent(0) == x.extent(1) ? affine(c, reshape(y, x.shape())) : reshape(affine(c, y), x.shape());
 }
 
 Vars layer_norm(const Call& c) {
-  const Standardized s = standardize(c, c[0], axis_range(c.axis(-1), c[0].rank()));
+  const Standardized s = standardize_node(c, c[0], axis_range(c.axis(-1), c[0].rank()));
   const DType stash = to_dtype(c.integer("stash_type", 1));
   const Var scaled = s.value * c[1];
   return {c.has(2) ? scaled + c[2] : scaled, cast(s.mean, stash), cast(s.inverse_deviation, stash)};
@@ -66,7 +61,7 @@ Vars layer_norm(const Call& c) {
 
 Var rms_norm(const Call& c) {
   const Var x = cast(c[0], compute_type(c[0].dtype()));
-  const Var y = x * (1 / root(mean(x * x, axis_range(c.axis(-1), x.rank())) + epsilon(c)));
+  const Var y = standardize_about_zero(x, axis_range(c.axis(-1), x.rank()), epsilon(c)).value;
   return cast(y * cast(c[1], x.dtype()), c[1].dtype());
 }
 
@@ -96,6 +91,17 @@ Var local_response_norm(const Call& c) {
 }
 
 }  // namespace
+
+Standardized standardize(Var x, const std::vector<int>& axes, double epsilon) {
+  const Var center = mean(x, axes), deviation = x - center;
+  const Var inverse = 1 / root(mean(deviation * deviation, axes) + epsilon);
+  return {deviation * inverse, center, inverse};
+}
+
+Standardized standardize_about_zero(Var x, const std::vector<int>& axes, double epsilon) {
+  const Var inverse = 1 / root(mean(x * x, axes) + epsilon);
+  return {x * inverse, broadcast(Operand(0).like(x), inverse.shape()), inverse};
+}
 
 Operators normalization_operators() {
   constexpr auto kWide = Operator::kWide;
