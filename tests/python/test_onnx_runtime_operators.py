@@ -34,7 +34,7 @@ def model(text, **weights):
         "s = ReduceMax (x, first)  y = com.microsoft.SkipLayerNormalization (x, s, gamma, beta)",
         's = Sin (x)  n, "", "", t = com.microsoft.SkipLayerNormalization (x, s, gamma, beta, bias)  y = Sub (n, t)',
         "s = Sin (x)  y = com.microsoft.SkipSimplifiedLayerNormalization (x, s, gamma)",
-        's = Sin (x)  n, "", "", t = com.microsoft.SkipSimplifiedLayerNormalization (x, s, gamma, bias)  y = Sub (n, t)',
+        's = Sin(x)  n, "", "", t = com.microsoft.SkipSimplifiedLayerNormalization(x, s, gamma, bias)  y = Sub(n, t)',
     ],
 )
 def test_an_operator_on_rows(body, device):
