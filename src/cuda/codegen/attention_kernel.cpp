@@ -55,8 +55,8 @@ double estimate(const AttentionTiling& t, const Attention& attention, const Size
 }
 
 // Adds `name(head, row)` and `name_stride()`.
-void print_operand(const std::string& name, const View& view, size_t row_axis, const Attention& attention,
-                   KernelSource& source) {
+void print_operand(const std::string& name, const View& view, const Attention& attention, KernelSource& source) {
+  const size_t row_axis = view.shape.size() - 2;
   const Expr row = loops::Axis{1, view.shape[row_axis]}.index(), stride = view.strides[row_axis];
   source.add(fmt::format(
       "INLINE const Element* {0}(Index i0, Index i1) const {{ return static_cast<const Element*>({1}) + ({2}); }}\n"
@@ -71,13 +71,10 @@ Launches emit_attention(const Match& match, const Config& config, KernelBuilder&
   Launches launches;
   KernelSource source(kernel_builder);
   source.add(fmt::format("using Element = {};\n", storage_type(attention.q.storage)));
-  const auto operand = [&](const std::string& name, const View& view, bool transposed) {
-    const size_t last = view.shape.size() - 1, rows = transposed ? last : last - 1, inner = 2 * last - 1 - rows;
-    print_operand(name, in_rows(view, inner, name, launches, kernel_builder), rows, attention, source);
-  };
-  operand("q", attention.q, false);
-  operand("k", attention.k, true);
-  operand("v", attention.v, false);
+  const TokenRows rows = in_token_rows(attention, launches, kernel_builder);
+  print_operand("q", rows.q, attention, source);
+  print_operand("k", rows.k, attention, source);
+  print_operand("v", rows.v, attention, source);
   source.extents("queries", {attention.queries()});
   source.extents("keys", {attention.keys()});
   print_spans(attention, source, launches, kernel_builder);

@@ -4,6 +4,25 @@
 #include "cuda/codegen/loop_kernel.h"
 
 namespace ingot::cuda {
+namespace {
+
+// The view, or a copy of it, with `inner` running through memory from multiples of 16 bytes.
+View in_rows(const View& view, size_t inner, const std::string& use, Launches& launches,
+             KernelBuilder& kernel_builder) {
+  const int64_t alignment = 16 / static_cast<int64_t>(size_of(view.storage));
+  bool fits =
+      view.shape[inner].divisor() % alignment == 0 && view.strides[inner] == 1 && view.start.divisor() % alignment == 0;
+  Layout layout;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    if (axis == inner) continue;
+    fits &= view.shape[axis] == 1 || view.strides[axis].divisor() % alignment == 0;
+    layout.push_back(static_cast<int>(axis));
+  }
+  layout.push_back(static_cast<int>(inner));
+  return fits ? view : copy_view(view, view.storage, layout, alignment, use, launches, kernel_builder);
+}
+
+}  // namespace
 
 std::optional<Match> match_attention(const Site& site, const KernelBuilder& kernel_builder) {
   const std::span<const Task> tasks = site.tasks.subspan(site.at);
@@ -23,19 +42,14 @@ bool can_tile(const Attention& attention) {
   return is_width(attention.q) && is_width(attention.v) && attention.keys().range().lo >= 1;
 }
 
-View in_rows(const View& view, size_t inner, const std::string& use, Launches& launches,
-             KernelBuilder& kernel_builder) {
-  const int64_t alignment = 16 / static_cast<int64_t>(size_of(view.storage));
-  bool fits =
-      view.shape[inner].divisor() % alignment == 0 && view.strides[inner] == 1 && view.start.divisor() % alignment == 0;
-  Layout layout;
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    if (axis == inner) continue;
-    fits &= view.shape[axis] == 1 || view.strides[axis].divisor() % alignment == 0;
-    layout.push_back(static_cast<int>(axis));
-  }
-  layout.push_back(static_cast<int>(inner));
-  return fits ? view : copy_view(view, view.storage, layout, alignment, use, launches, kernel_builder);
+TokenRows in_token_rows(const Attention& attention, Launches& launches, KernelBuilder& kernel_builder) {
+  const size_t last = attention.q.shape.size() - 1;
+  TokenRows rows{in_rows(attention.q, last, "q", launches, kernel_builder),
+                 in_rows(attention.k, last - 1, "k", launches, kernel_builder),
+                 in_rows(attention.v, attention.v.shape.size() - 1, "v", launches, kernel_builder)};
+  std::swap(rows.k.shape[last - 1], rows.k.shape[last]);
+  std::swap(rows.k.strides[last - 1], rows.k.strides[last]);
+  return rows;
 }
 
 int print_program(std::string_view name, const loops::Program& program, int run, Printer::Stores stores,

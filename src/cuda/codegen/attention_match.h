@@ -23,8 +23,12 @@ std::vector<Config> attention_configs(const std::multimap<double, Tiling>& ranke
   });
 }
 
-/// The view, or a copy of it, with `inner` running through memory from multiples of 16 bytes.
-View in_rows(const View& view, size_t inner, const std::string& use, Launches& launches, KernelBuilder& kernel_builder);
+/// Q, K and V as [batch..., token, channel], with the channels running through memory from multiples of 16 bytes.
+/// Appends the copies that this takes.
+struct TokenRows {
+  View q, k, v;
+};
+TokenRows in_token_rows(const Attention& attention, Launches& launches, KernelBuilder& kernel_builder);
 
 /// Adds one of an Attention's programs as a function. A thread holds a `run` of neighbouring columns. Gives the number
 /// that the function takes at once.

@@ -306,13 +306,14 @@ std::vector<ConvTiling> conv_tilings(const ConvGeometry& conv, const EpilogueCos
 
 std::vector<ConvTiling> large_conv_tilings(const ConvGeometry& conv, const EpilogueCost& epilogue, const Sizes& sizes,
                                            const Target& target, bool may_multicast, size_t count) {
+  if (!is_narrow_float(conv.storage)) return {};
   // What two warpgroups can have beside the feeder, which needs 24 for a matrix and 40 to walk pixels.
   const int registers = conv.rank == 0 ? 240 : 232;
   constexpr double kLeastCycles = 6000;  // that the tensor cores work; estimate
   Ranking ranked;
   for (int halo_axes = 0; halo_axes <= std::min(conv.rank, 2); ++halo_axes) {
     const std::optional<Work> work = work_for(conv, halo_axes, epilogue, sizes, target);
-    if (!work || !is_narrow_float(conv.storage)) continue;
+    if (!work) continue;
     const auto offer = [&](ConvTiling t, int multicast) {
       t.consumers = 2 / t.warpgroups, t.multicast = multicast, t.registers = registers;
       t.band = band_for(t, *work);

@@ -125,8 +125,8 @@ const Instruction* constant_bias(const Attention& attention, const KernelBuilder
   return is_known ? &load : nullptr;
 }
 
-BufferId constant_spans(const Attention& attention, const Instruction& load, KernelBuilder& kernel_builder) {
-  const SpanTable table = span_table(attention);
+BufferId constant_spans(const Attention& attention, const SpanTable& table, const Instruction& load,
+                        KernelBuilder& kernel_builder) {
   const int64_t rows = table.rows().evaluate({}), queries = table.query_rows.evaluate({});
   const int64_t period = table.head_rows == 1 ? 0 : table.period.range().hi, keys = attention.keys().evaluate({});
   const int64_t stride = load.expr.stride(attention.logits.axes[2].symbol()).value().evaluate({});
@@ -248,7 +248,7 @@ void print_spans(const Attention& attention, KernelSource& source, Launches& lau
   if (has_spans) {
     BufferId buffer = 0;
     if (const Instruction* load = constant_bias(attention, kernel_builder)) {
-      buffer = constant_spans(attention, *load, kernel_builder);
+      buffer = constant_spans(attention, table, *load, kernel_builder);
       may_be_biased = has_biased_rows(kernel_builder.schedule.constant(buffer)->get());
     } else {
       buffer = computed_spans(attention, table, launches, kernel_builder);

@@ -90,11 +90,11 @@ std::vector<size_t> moving_axes(const View& view) {
 constexpr size_t kMapBatchAxes = 3;
 
 // Adds `name(head)`, which gives the head's place along the map's batch axes.
-TensorMapSpec map_operand(const std::string& name, const View& view, size_t row_axis, int64_t rows,
-                          const Attention& attention, KernelSource& source) {
+TensorMapSpec map_operand(const std::string& name, const View& view, int64_t rows, const Attention& attention,
+                          KernelSource& source) {
   constexpr int64_t kAnyStride = 8;  // for an axis of one element: TMA wants multiples of 16 bytes
-  const size_t inner = 2 * view.shape.size() - 3 - row_axis;
-  TensorMapSpec map{view.buffer, view.storage, {view.shape[inner], view.shape[row_axis]}};
+  const size_t row_axis = view.shape.size() - 2;
+  TensorMapSpec map{view.buffer, view.storage, {view.shape.back(), view.shape[row_axis]}};
   map.strides = {view.shape[row_axis] == 1 ? kAnyStride : view.strides[row_axis]};
   map.start = view.start;
   map.rows = static_cast<int>(rows);
@@ -104,7 +104,7 @@ TensorMapSpec map_operand(const std::string& name, const View& view, size_t row_
   for (size_t k = 0; k < kMapBatchAxes; ++k) {
     Expr place = 0;
     if (k < axes.size()) {
-      const Expr faster = product(std::span(view.shape).first(view.shape.size() - 2).subspan(axes[k] + 1));
+      const Expr faster = product(std::span(view.shape).first(row_axis).subspan(axes[k] + 1));
       place = attention.logits.axes[0].index() / faster % view.shape[axes[k]];
     }
     map.extents.push_back(k < axes.size() ? view.shape[axes[k]] : 1);
@@ -121,13 +121,10 @@ Launches emit_wgmma_attention(const Match& match, const Config& config, KernelBu
   Launches launches;
   KernelSource source(kernel_builder);
   source.add(fmt::format("using Element = {};\n", storage_type(attention.q.storage)));
-  const auto operand = [&](const std::string& name, const View& view, bool transposed, int64_t rows) {
-    const size_t last = view.shape.size() - 1, row_axis = transposed ? last : last - 1;
-    const View readable = in_rows(view, 2 * last - 1 - row_axis, name, launches, kernel_builder);
-    return map_operand(name, readable, row_axis, rows, attention, source);
-  };
-  std::vector<TensorMapSpec> maps = {operand("q", attention.q, false, t.rows()),
-                                     operand("k", attention.k, true, t.keys), operand("v", attention.v, false, t.keys)};
+  const TokenRows rows = in_token_rows(attention, launches, kernel_builder);
+  std::vector<TensorMapSpec> maps = {map_operand("q", rows.q, t.rows(), attention, source),
+                                     map_operand("k", rows.k, t.keys, attention, source),
+                                     map_operand("v", rows.v, t.keys, attention, source)};
   source.extents("heads", {attention.heads()});
   source.extents("queries", {attention.queries()});
   source.extents("keys", {attention.keys()});

@@ -74,8 +74,8 @@ std::optional<Match> match_wgmma(const Site& site, const KernelBuilder& kernel_b
 
 std::vector<Config> tile_for_wgmma(const ConvProblem& problem, const EpilogueCost& epilogue,
                                    const ConfigRequest& request) {
-  // In the tuner's logs, the best of the first three was within 1% of the best of six.
   const KernelBuilder& builder = request.kernel_builder;
+  // In the tuner's logs, the best of the first three was within 1% of the best of six.
   std::vector<ConvTiling> tilings =
       conv_tilings(problem.conv, epilogue, request.sizes, builder.target, builder.breadth(3));
   // A patch cannot change a node's cluster, so with multicast a new shape would more often need a new CUDA graph.
