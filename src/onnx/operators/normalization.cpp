@@ -9,10 +9,6 @@ namespace {
 Var root(Var x) { return map(Fn::Sqrt, {x}); }
 double epsilon(const Call& c) { return c.real("epsilon", double{1e-5F}); }
 
-Standardized standardize_node(const Call& c, Var x, const std::vector<int>& axes) {
-  return standardize(x, axes, epsilon(c));
-}
-
 /// The scale and bias of each channel, which are inputs 1 and 2.
 Var affine(const Call& c, Var x) { return x * along(cast(c[1], x.dtype()), 1, x) + along(cast(c[2], x.dtype()), 1, x); }
 
@@ -22,7 +18,7 @@ Vars batch_norm(const Call& c) {
   if (c.flag("training_mode")) {
     std::vector<int> axes = axis_range(2, x.rank());
     axes.push_back(0);
-    const Standardized batch = standardize_node(c, x, axes);
+    const Standardized batch = standardize(x, axes, epsilon(c));
     const double momentum = c.real("momentum", 0.9);
     const auto updated = [&](Var old, Var now) {
       return old * momentum + cast(reshape(now, old.shape()), old.dtype()) * (1 - momentum);
@@ -41,19 +37,19 @@ Vars batch_norm(const Call& c) {
   return {x * placed(scale) + placed(shift)};
 }
 
-Var instance_norm(const Call& c) { return affine(c, standardize_node(c, c[0], axis_range(2, c[0].rank())).value); }
+Var instance_norm(const Call& c) { return affine(c, standardize(c[0], axis_range(2, c[0].rank()), epsilon(c)).value); }
 
 Var group_norm(const Call& c) {
   const Var x = c[0];
   const int64_t groups = c.integer("num_groups");
   const Var grouped = regroup(x, 1, 1, {groups, x.extent(1) / groups});
-  const Var y = standardize_node(c, grouped, axis_range(2, grouped.rank())).value;
+  const Var y = standardize(grouped, axis_range(2, grouped.rank()), epsilon(c)).value;
   // Before opset 21 the scale and bias belong to the groups.
   return c[1].extent(0) == x.extent(1) ? affine(c, reshape(y, x.shape())) : reshape(affine(c, y), x.shape());
 }
 
 Vars layer_norm(const Call& c) {
-  const Standardized s = standardize_node(c, c[0], axis_range(c.axis(-1), c[0].rank()));
+  const Standardized s = standardize(c[0], axis_range(c.axis(-1), c[0].rank()), epsilon(c));
   const DType stash = to_dtype(c.integer("stash_type", 1));
   const Var scaled = s.value * c[1];
   return {c.has(2) ? scaled + c[2] : scaled, cast(s.mean, stash), cast(s.inverse_deviation, stash)};
