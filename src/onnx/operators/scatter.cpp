@@ -6,6 +6,7 @@
 #include "graph/fold.h"
 #include "onnx/call.h"
 #include "onnx/checks.h"
+#include "onnx/slice_assignment.h"
 
 namespace ingot::onnx {
 namespace {
@@ -91,11 +92,15 @@ std::optional<Var> splice_rows(Var data, Var rows, Var updates) {
   return data;
 }
 
+std::string_view reduction_of(const Call& c) {
+  return c.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+}
+
 /// The rows are the first `depth` axes of the first input.
 Var write_rows(const Call& c, int depth, Var rows, Var updates) {
   const Shape shape = c[0].shape();
   const Var data = regroup(c[0], 0, depth, {product(std::span(shape).first(depth))});
-  const std::string_view reduction = c.choice("reduction", {"none", "add", "mul", "min", "max", "mean"});
+  const std::string_view reduction = reduction_of(c);
   if (reduction == "mean") return reshape(scatter_mean(data, rows, updates), shape);
   for (const Fn fn : {Fn::Add, Fn::Mul, Fn::Min, Fn::Max}) {
     if (reduction == info(fn).name) return reshape(scatter(data, rows, updates, fn), shape);
@@ -119,12 +124,16 @@ Var scatter_nd(const Call& c) {
     fail("expected indices for at most {} axes, found {}", data.rank(), to_string(indices.shape()));
   Shape shape = indices.shape();
   shape.pop_back();
-  Rows rows(c.builder, shape);
-  for (int a = 0; a < depth; ++a) rows.add(reshape(slice(indices, -1, a, 1), shape), data.extent(a));
+  const Shape grid = shape;
   for (int64_t a = depth; a < data.rank(); ++a) shape.push_back(data.extent(a));
   const std::string reason = fmt::format("expected updates of {}, found {}", to_string(shape), to_string(c[2].shape()));
-  return write_rows(c, static_cast<int>(depth), rows.numbers(),
-                    {&c.builder, c.builder.conform(c[2].id, shape, reason), nullptr, c[2].coded});
+  const Var updates{&c.builder, c.builder.conform(c[2].id, shape, reason), nullptr, c[2].coded};
+  if (reduction_of(c) == "none") {
+    if (const std::optional<Var> assigned = assign_slice(data, indices, updates)) return *assigned;
+  }
+  Rows rows(c.builder, grid);
+  for (int a = 0; a < depth; ++a) rows.add(reshape(slice(indices, -1, a, 1), grid), data.extent(a));
+  return write_rows(c, static_cast<int>(depth), rows.numbers(), updates);
 }
 
 Var scatter_elements(const Call& c) {
