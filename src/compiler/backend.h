@@ -58,6 +58,9 @@ class Backend {
   /// left as a task. Fusion asks before there are buffers or an epilogue, and only about constant weights.
   /// `is_strict` is as in Schedule.
   virtual bool absorbs_input(const ConvTask& /*conv*/, bool /*is_strict*/) const { return false; }
+  /// Whether its products read a part of a buffer as their first operand, and its tasks may load one part of a buffer
+  /// and store another. A convolution's part is a range of the channels. Splits and concats then need no copies.
+  virtual bool reads_parts() const { return false; }
   /// Chooses kernels and appends the steps to the plan. A step may cover several tasks. Buffers that no step lists
   /// take no memory: constants among them are dropped, and ids stay as they are.
   virtual void select(Schedule& schedule, const ProgressCallback& progress) = 0;

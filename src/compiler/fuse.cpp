@@ -67,10 +67,12 @@ void name_copies(std::vector<Task>& tasks) {
 
 void fuse(const Graph& graph, Schedule& schedule, const ProgressCallback& progress, const Backend* backend) {
   const fusion::Groups groups = fusion::choose_groups(graph);
-  const fusion::Stores stores = fusion::choose_stores(graph, groups, [&](const Node& conv) {
+  const auto absorbs_input = [&](const Node& conv) {
     const Task task = sketch_conv(graph, conv);
     return backend != nullptr && backend->absorbs_input(std::get<ConvTask>(task.work), schedule.is_strict(task));
-  });
+  };
+  const fusion::Stores stores =
+      fusion::choose_stores(graph, groups, absorbs_input, backend != nullptr && backend->reads_parts());
   fusion::Buffers buffers(graph, schedule);
   const std::vector<Phase> phases = find_phases(graph);
   std::set<int> listed;
@@ -88,7 +90,7 @@ void fuse(const Graph& graph, Schedule& schedule, const ProgressCallback& progre
   fusion::order_segments(schedule.tasks);
   schedule.plan.tensors = fusion::list_stored_tensors(graph, stores, buffers);
   drop_unread_tasks(schedule);
-  fusion::join_siblings(schedule);
+  fusion::join_siblings(schedule, backend);
   name_copies(schedule.tasks);
   fusion::settle_data_checks(schedule);
   gather_attention(schedule);

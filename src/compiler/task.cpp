@@ -38,6 +38,7 @@ std::string summary_of(const LoopTask& task) {
     std::erase(axes, WindowAxis{});
     return fmt::format("pool {} {}", info(task.pool->window.combine).name, describe(axes));
   }
+  if (task.norm != LoopTask::Norm::None) return task.norm == LoopTask::Norm::Moments ? "norm's sums" : "norm's scales";
   std::string reductions;
   bool computes = false;
   for (const loops::Instruction& instruction : task.program.code) {
@@ -85,6 +86,11 @@ Expr points_of(const loops::Program& program) {
 }
 
 Expr operations_of(const auto&) { return 0; }
+
+Expr operations_of(const StandaloneTask& task) {
+  if (!std::holds_alternative<op::Recurrent>(task.op)) return 0;
+  return 2 * product(task.operands[0].shape) * task.result.shape.back();
+}
 
 Expr operations_of(const ConvTask& task) {
   const Expr elements = task.conv.transposed ? product(task.x.shape) : points_of(task.epilogue);

@@ -12,7 +12,7 @@ struct View {
   DType storage = DType::F32;
   Shape shape;
   std::vector<Expr> strides;
-  Expr start = 0;             // only the operands of a batched matrix product start past 0
+  Expr start = 0;             // past 0 only for the operands of a batched product, or as Backend::reads_parts allows
   bool is_quantized = false;  // the storage type has 8 bits, and arithmetic on it is in fp32 all the same
 
   template <class Archive>
@@ -55,19 +55,28 @@ struct LoopTask {
     View x, y;
   };
 
+  /// The parts of a norm that a back end has folded into the products around it.
+  enum class Norm : uint8_t { None, Moments, Terms };
+
   loops::Program program;
   std::optional<Pool> pool;
+  Norm norm = Norm::None;
 };
 
 // The two operands of a product have one storage type, except that quantized U8 values meet I8 weights.
 
-/// `x` is dense and channels-last. The weights are dense and row-major in op::Conv's order.
-/// The epilogue is one loop nest without axes; its outer axes are exactly [N, spatial..., O], with ids from 0.
+/// `x` is channels-last, and dense unless the back end `reads_parts`. The weights are dense and row-major in op::Conv's
+/// order. The epilogue is one loop nest without axes; its outer axes are exactly [N, spatial..., O], with ids from 0.
 struct ConvTask {
   op::Conv conv;
   View x, weights;
   loops::Program epilogue;
 };
+
+/// Of a convolution's input: the elements from one pixel to the next.
+inline Expr pixel_stride(const View& x) { return x.strides.size() > 2 ? x.strides.back() : x.strides[0]; }
+/// Whether that input is the whole of its buffer.
+inline bool is_whole(const View& x) { return x.start == 0 && pixel_stride(x) == x.shape[1]; }
 
 /// Shapes are as for op::Matmul. In each operand one of the last two axes has stride 1; batch
 /// strides are free, and may be 0. With a shared `b`, the batch axes are merged into M, so both have rank 2.
@@ -81,7 +90,7 @@ struct MatmulTask {
 
 /// A primitive that has a kernel of its own. The views are dense and row-major.
 struct StandaloneTask {
-  std::variant<op::Scatter, op::Scan, op::Sort, op::NonZero, op::Nms> op;
+  std::variant<op::Scatter, op::Scan, op::Sort, op::NonZero, op::Nms, op::Recurrent> op;
   std::vector<View> operands;
   View result;
 

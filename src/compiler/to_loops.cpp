@@ -79,13 +79,12 @@ loops::Program dequantizing_loops(const MatmulTask& task) {
   const Expr row = builder.add_axis(axes[0].extent), column = builder.add_axis(axes[1].extent);
   const Expr k = builder.begin_loop({task.a.shape[1]})[0];
   const loops::Reg left =
-      builder.load({task.a.buffer, task.a.storage}, row * task.a.strides[0] + k * task.a.strides[1]);
+      builder.load({task.a.buffer, task.a.storage}, task.a.start + row * task.a.strides[0] + k * task.a.strides[1]);
   const loops::Reg weight = load_weight(builder, {task.b, task.scaling}, {k, column});
   const loops::Reg sum = builder.reduce(Fn::Add, builder.apply(Fn::Mul, {left, weight}));
   builder.end_loop();
-  builder.paste(task.epilogue, {{0, row}, {1, column}}, [&](const loops::Instruction& i) -> std::optional<loops::Reg> {
-    if (i.opcode == Opcode::Store) builder.store(task.epilogue.operands[i.operand], i.expr, i.args[0], i.data_check);
-    return i.opcode == Opcode::Store || i.opcode == Opcode::Accumulator ? std::optional(sum) : std::nullopt;
+  builder.paste(task.epilogue, {{0, row}, {1, column}}, [&](const loops::Instruction& i) {
+    return i.opcode == Opcode::Accumulator ? std::optional(sum) : std::nullopt;
   });
   return builder.finish();
 }

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/with_type.h"
+#include "cpu/recurrent.h"
 #include "cpu/threads.h"
 
 namespace ingot::cpu {
@@ -118,6 +119,8 @@ struct Share {
     }
   }
 
+  void operator()(const op::Recurrent&) const {}  // has a routine of its own
+
   void operator()(const op::Nms&) const {
     const float threshold = *in<float>(2);
     const int64_t limit = *in<int64_t>(3);
@@ -169,6 +172,7 @@ class StandaloneRoutine final : public Routine {
 
 std::unique_ptr<Routine> prepare_standalone(const StandaloneTask& task, const Sizes& sizes) {
   if (product(task.result.shape).evaluate(sizes) == 0) return nullptr;
+  if (std::holds_alternative<op::Recurrent>(task.op)) return prepare_recurrent(task, sizes);
   return std::make_unique<StandaloneRoutine>(task, sizes);
 }
 

@@ -1,4 +1,4 @@
-// Scatter, scan, sort, nonzero and NMS.
+// The primitives that have kernels of their own.
 #pragma once
 
 #include "compiler/task.h"

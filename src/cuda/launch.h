@@ -33,14 +33,16 @@ struct KernelLaunch {
   std::vector<TensorMapSpec> maps;
   std::optional<std::vector<int>> data_checks;  // indices into Plan::data_checks
   std::vector<float> factors;
-  bool allows_pdl = true;  // it may start while the kernel before still runs
+  bool allows_pdl = true;       // it may start while the kernel before still runs
+  bool is_cooperative = false;  // its blocks wait for each other, so all must run at once
   /// Set if all that it does is fill this buffer from its step's inputs, so that later steps need not do so again.
   /// Only the choice of kernels reads it.
   std::optional<BufferId> shared_table = {};
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(module, function, buffers, blocks, threads, shared_bytes, cluster, maps, data_checks, factors, allows_pdl);
+    archive(module, function, buffers, blocks, threads, shared_bytes, cluster, maps, data_checks, factors, allows_pdl,
+            is_cooperative);
   }
 };
 

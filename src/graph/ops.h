@@ -190,6 +190,25 @@ struct Nms {
   void serialize(Archive& /*archive*/) {}
 };
 
+/// The steps of a recurrent layer with the usual activations, and ONNX's order of its G gates. A GRU resets after its
+/// product. Operands: each gate's share of the input [T, B, D, G * H]; weights [D, G * H, H]; a bias [D, H] for a GRU's
+/// last product; the first states [S, B, D, H], of which an LSTM has two; all float32; and int64 lengths [B], which are
+/// clamped to 0 ... T. Gives [T + S, B, D, H]: the outputs, with zeros past a row's length, and then the last states.
+struct Recurrent {
+  static const Rules<Recurrent> rules;
+  enum class Cell : uint8_t { Tanh, Gru, Lstm };
+
+  Cell cell = Cell::Lstm;
+  int forwards = 1;  // so many of the D directions; the rest start at a row's last step
+
+  int gates() const { return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1; }
+  int states() const { return cell == Cell::Lstm ? 2 : 1; }
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(cell, forwards);
+  }
+};
+
 /// Gives a data-dependent size the value of the operand, an int64 scalar, where `when` is 1. Elsewhere the size is 0.
 /// It comes before every use of the size, and is never dead. Nothing reads its result.
 struct Measure {
@@ -271,7 +290,7 @@ namespace ingot {
 
 using Op = std::variant<op::Input, op::Constant, op::Extents, op::Iota, op::Map, op::Cast, op::Reshape, op::Transpose,
                         op::Broadcast, op::Slice, op::Pad, op::Concat, op::Gather, op::Reduce, op::Window, op::Matmul,
-                        op::Conv, op::Scatter, op::Scan, op::Sort, op::NonZero, op::Nms, op::Measure, op::Choose,
-                        op::Loop, op::Carry, op::Repeat, op::Last, op::Stack, op::Custom, op::Result>;
+                        op::Conv, op::Scatter, op::Scan, op::Sort, op::NonZero, op::Nms, op::Recurrent, op::Measure,
+                        op::Choose, op::Loop, op::Carry, op::Repeat, op::Last, op::Stack, op::Custom, op::Result>;
 
 }  // namespace ingot

@@ -77,7 +77,9 @@ Reg Builder::load(Operand from, Expr address, std::vector<Expr> predicates) {
                .predicates = std::move(predicates)});
 }
 
-Reg Builder::accumulator(DType dtype) { return emit({.opcode = Opcode::Accumulator, .dtype = compute_type(dtype)}); }
+Reg Builder::accumulator(DType dtype, int which) {
+  return emit({.opcode = Opcode::Accumulator, .dtype = compute_type(dtype), .operand = which});
+}
 
 Reg Builder::apply(Fn fn, std::vector<Reg> args) {
   const DType dtype = info(fn).gives_bool ? DType::Bool : code_[args.back()].dtype;
@@ -134,8 +136,8 @@ void Builder::paste(const Program& program, IndexMap indices, const Intercept& i
       indices[instruction.symbol] = bind(instruction.args[0], instruction.expr);
       regs.push_back(instruction.args[0]);
     } else {
-      ensure(instruction.opcode != Opcode::Reduce && instruction.opcode != Opcode::Store, "cannot paste that");
-      if (instruction.opcode == Opcode::Load)
+      ensure(instruction.opcode != Opcode::Reduce, "cannot paste a reduction");
+      if (instruction.opcode == Opcode::Load || instruction.opcode == Opcode::Store)
         instruction.operand = operand_index(program.operands[instruction.operand]);
       regs.push_back(emit(std::move(instruction)));
     }

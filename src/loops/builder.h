@@ -18,7 +18,7 @@ class Builder {
   Reg literal(DType dtype, Scalar value);
   Reg index(Expr expr, DType dtype = DType::I64);
   Reg load(Operand from, Expr address, std::vector<Expr> predicates = {});
-  Reg accumulator(DType dtype);
+  Reg accumulator(DType dtype, int which = 0);
   Reg apply(Fn fn, std::vector<Reg> args);
   Reg cast(Reg value, DType to);
   /// A Cast with a check, as Instruction describes it.
@@ -31,8 +31,7 @@ class Builder {
 
   /// Sees an instruction in this builder's terms, apart from its operand's number, and may give a result in its place.
   using Intercept = std::function<std::optional<Reg>(const Instruction&)>;
-  /// Appends the instructions of all loop nests, with `indices` for the axes. `intercept` must take every Reduce and
-  /// Store.
+  /// Appends the instructions of all loop nests, with `indices` for the axes. `intercept` must take every Reduce.
   void paste(const Program& program, IndexMap indices, const Intercept& intercept);
 
   const Instruction& operator[](Reg reg) const { return code_[reg]; }

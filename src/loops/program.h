@@ -48,7 +48,7 @@ enum class Opcode : uint8_t {
   Literal,      // `literal`
   Index,        // `expr`, converted to `dtype`
   Load,         // operands[operand][expr]; 0, without touching memory, if any predicate is negative
-  Accumulator,  // in an epilogue, the convolution's or matrix product's sum at this point
+  Accumulator,  // in an epilogue, the convolution's or matrix product's sum at this point; of a pair, sum `operand`
   Apply,        // fn(args...)
   Cast,         // args[0] converted to `to`; for a 16-bit float, rounded to it and held as F32
   Bind,         // gives Index symbol `symbol` the value args[0] (I64), clamped to 0 ... expr - 1; no result
@@ -93,7 +93,7 @@ struct LoopNest {
 /// At each point of `axes`, in any order or in parallel, the loop nests run one after another.
 ///
 /// An instruction may use earlier results and Binds of its own loop nest (but not its Reduces), the Reduces of earlier
-/// loop nests, and anything from earlier loop nests that have no axes. No buffer is both loaded and stored, and no two
+/// loop nests, and anything from earlier loop nests that have no axes. No element is both loaded and stored, and no two
 /// points store to one element.
 ///
 /// A pointwise group is one loop nest without axes. A pool is a loop nest over the window, then one that stores. A

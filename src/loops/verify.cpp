@@ -18,7 +18,6 @@ class Verifier {
       check_nest(nest);
     }
     check(reg_ == program_.code.size(), "nests must tile the code");
-    for (const BufferId buffer : stored_) check(!loaded_.contains(buffer), "a buffer is both loaded and stored");
   }
 
  private:
@@ -64,7 +63,7 @@ class Verifier {
     return program_.operands[instruction.operand];
   }
 
-  void check_types(const Instruction& instruction) {
+  void check_types(const Instruction& instruction) const {
     std::vector<DType> found, expected;
     for (const Reg arg : instruction.args) found.push_back(program_.code[arg].dtype);
     DType result = compute_type(instruction.dtype);
@@ -74,10 +73,7 @@ class Verifier {
         break;
       case Opcode::Index:
       case Opcode::Accumulator: break;
-      case Opcode::Load:
-        loaded_.insert(operand_of(instruction).buffer);
-        result = compute_type(operand_of(instruction).storage);
-        break;
+      case Opcode::Load: result = compute_type(operand_of(instruction).storage); break;
       case Opcode::Apply:
         check(!found.empty(), "a function without arguments");
         expected.assign(info(instruction.fn).arity, found.back());
@@ -90,10 +86,7 @@ class Verifier {
         break;
       case Opcode::Bind: expected = {DType::I64}; break;
       case Opcode::Reduce: expected = {result}; break;
-      case Opcode::Store:
-        stored_.insert(operand_of(instruction).buffer);
-        expected = {compute_type(operand_of(instruction).storage)};
-        break;
+      case Opcode::Store: expected = {compute_type(operand_of(instruction).storage)}; break;
     }
     check(found == expected, "wrong arguments");
     check(instruction.dtype == result, "wrong result type");
@@ -103,7 +96,6 @@ class Verifier {
   Reg reg_ = 0;
   std::vector<bool> usable_;
   std::set<int> declared_, in_scope_;
-  std::set<BufferId> loaded_, stored_;
 };
 
 }  // namespace

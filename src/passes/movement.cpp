@@ -38,12 +38,26 @@ class Rules {
     return std::nullopt;
   }
 
-  std::optional<ValueId> operator()(const op::Map&) { return before_broadcast(); }
+  std::optional<ValueId> operator()(const op::Map& map) {
+    const std::optional<bool> choice = map.fn == Fn::Select ? uniform_truth(operands_[0]) : std::nullopt;
+    return choice ? operands_[*choice ? 1 : 2] : before_broadcast();
+  }
   std::optional<ValueId> operator()(const op::Cast&) { return before_broadcast(); }
 
   std::optional<ValueId> operator()(const op::Matmul&) {
     const auto zeros = empty_sum();
     return zeros ? zeros : scaled_afterwards();
+  }
+
+  /// Neighbouring pieces that were cut from one value are one piece, which may be all of that value.
+  std::optional<ValueId> operator()(const op::Concat& concat) {
+    std::vector<ValueId> pieces;
+    for (const ValueId v : operands_) {
+      const std::optional<ValueId> both = pieces.empty() ? std::nullopt : rejoined(pieces.back(), v, concat.axis);
+      both ? pieces.back() = *both : pieces.emplace_back(v);
+    }
+    if (pieces.size() == operands_.size()) return std::nullopt;
+    return rewriter_.builder(node_.origins).add(concat, pieces);
   }
 
   /// One constant index is a slice, which needs no copy.
@@ -103,6 +117,28 @@ class Rules {
   }
 
   Builder& absorbing(const Node& inner) { return rewriter_.builder(joined(inner.origins, node_.origins)); }
+
+  std::optional<ValueId> rejoined(ValueId first, ValueId second, int axis) {
+    const auto *a = graph_.made_by<op::Slice>(first), *b = graph_.made_by<op::Slice>(second);
+    if (!a || !b || graph_.producer(first).inputs != graph_.producer(second).inputs || a->steps != b->steps)
+      return std::nullopt;
+    op::Slice both = *a;
+    Shape next = a->starts;
+    next[axis] += a->shape[axis] * a->steps[axis];
+    both.shape[axis] += b->shape[axis];
+    if (next != b->starts) return std::nullopt;
+    const Node inner = graph_.producer(second);
+    return rewriter_.builder(joined(graph_.producer(first).origins, inner.origins)).add(both, inner.inputs);
+  }
+
+  /// As a traced export's mask is, where the model was given none.
+  std::optional<bool> uniform_truth(ValueId condition) const {
+    const LazyTensor* constant = stored_constant(graph_, condition);
+    if (!constant || constant->count() == 0) return std::nullopt;
+    const Tensor truths = constant->get();
+    const int64_t falses = std::count(truths.data<uint8_t>(), truths.data<uint8_t>() + truths.count(), 0);
+    return falses == 0 || falses == truths.count() ? std::optional(falses == 0) : std::nullopt;
+  }
 
   bool is_empty(ValueId v) const { return product(graph_.type(v).shape) == 0; }
 

@@ -180,11 +180,11 @@ bool can_pad(const Graph& graph, const Node& node, const IsPending& pending) {
     return constant_dims(padded_shape(graph.type(node.result).shape, pending)).has_value();
   }
   if (std::visit([]<class T>(const T&) { return std::is_invocable_v<Padder::Rules, T>; }, node.op)) return true;
-  // Products and windows are heavy, so they keep their true sizes.
+  // Products, windows and recurrent layers are heavy, so they keep their true sizes.
   const Role role = role_of(node.op);
   const bool is_light =
       role == Role::Source || role == Role::Pointwise || role == Role::Reindexing || role == Role::Kernel;
-  return is_light && !is<op::Input>(node) && ignores_padding(graph, node, pending);
+  return is_light && !is<op::Input, op::Recurrent>(node) && ignores_padding(graph, node, pending);
 }
 
 ValueId Padder::build(const Graph& graph, const Node& node, std::vector<ValueId> operands) {

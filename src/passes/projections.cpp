@@ -11,8 +11,8 @@
 namespace ingot::passes {
 namespace {
 
-/// More are rarely one layer's, as when every decoder layer projects the encoder's result, and would all stay in
-/// memory.
+/// More are rarely one layer's, as when every decoder layer projects the encoder's result. Those go in pairs, a layer's
+/// keys and values: as one, they would all stay in memory, and each reader would need a kernel for its own offset.
 constexpr size_t kMostSiblings = 4;
 
 struct Projection {
@@ -30,7 +30,7 @@ LazyTensor side_by_side(const std::vector<Projection>& projections, LazyTensor P
 
 /// Quantized weights must stay so, which they do only beside others of their form.
 bool can_merge(const std::vector<Projection>& family) {
-  if (family.size() < 2 || family.size() > kMostSiblings) return false;
+  if (family.size() < 2) return false;
   return std::ranges::none_of(family, lazy::has_codes, &Projection::weights) ||
          lazy::as_dequantized(side_by_side(family, &Projection::weights));
 }
@@ -96,7 +96,12 @@ class Merger {
         families[firsts.try_emplace(node.inputs[0], &node).first->second].push_back(std::move(*projection));
       }
     }
-    return families;
+    std::map<const Node*, std::vector<Projection>> parts;
+    for (const auto& [first, family] : families) {
+      const size_t each = family.size() <= kMostSiblings ? family.size() : 2;
+      for (size_t k = 0; k < family.size(); ++k) parts[family[k - k % each].product].push_back(family[k]);
+    }
+    return parts;
   }
 
   void merge(const std::vector<Projection>& family) {

@@ -145,6 +145,16 @@ TEST_F(Fusion, ReadsAttentionHeadsAsViewsOfOneProjection) {
   EXPECT_EQ(epilogue(0), "bias");
 }
 
+TEST_F(Fusion, ProjectsEachLayersKeysAndValuesTogether) {
+  const ValueId memory = net.floats("memory", {2, 5, 6});
+  ValueId x = net.floats("x", {2, 3, 4});
+  for (int layer = 0; layer < 3; ++layer) {
+    const ValueId scores = net.add(op::Matmul{}, {x, net.transpose(net.linear(memory, 4), {0, 2, 1})});
+    x = net.add(op::Matmul{}, {net.softmax(scores, 2), net.linear(memory, 4)});
+  }
+  EXPECT_THAT(fuse(x), ::testing::Contains("matmul [10, 6] x [6, 8]").Times(3));
+}
+
 TEST_F(Fusion, MakesMovementIndexArithmetic) {
   ValueId x = net.transpose(net.floats("x", {batch, 4, 6}), {0, 2, 1});
   x = net.add(op::Concat{1}, {x, net.add(op::Slice{{0, 5, 0}, {1, -2, 1}, {batch, 3, 4}}, {x})});
@@ -170,9 +180,9 @@ TEST_F(Fusion, NeedsNoTableForANearestResize) {
 TEST_F(Fusion, RedoesCheapWorkAndStoresCostlyWork) {
   const ValueId x = net.floats("x", {batch, 4}), cheap = net.relu(x), costly = net.map(Fn::Erf, {x});
   net.output("sum", net.mean(net.map(Fn::Add, {cheap, costly}), {1}));
-  EXPECT_EQ(fuse(net.map(Fn::Mul, {cheap, costly})).size(), 3);
-  EXPECT_THAT(to_string(program(0)), HasSubstr("erf"));
-  EXPECT_THAT(to_string(program(2)), HasSubstr("max"));
+  EXPECT_THAT(fuse(net.map(Fn::Mul, {cheap, costly})), ElementsAre("pointwise", "reduce add"));
+  EXPECT_THAT(to_string(program(0)), ::testing::AllOf(HasSubstr("erf"), HasSubstr("max")));
+  EXPECT_THAT(to_string(program(1)), ::testing::AllOf(Not(HasSubstr("erf")), HasSubstr("max")));
 }
 
 TEST_F(Fusion, JoinsNeighboursThatWalkTheSameExtents) {

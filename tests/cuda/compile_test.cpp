@@ -6,8 +6,6 @@
 #include "base/error.h"
 #include "base/system.h"
 #include "compiler/compile.h"
-#include "cuda/codegen/dequantizing_kernel.h"
-#include "cuda/codegen/reductions.h"
 #include "cuda/jit.h"
 #include "cuda/layers.h"
 #include "cuda/libraries.h"
@@ -39,10 +37,16 @@ class WithNvrtc : public ::testing::Test {
   }
 };
 
+Schedule schedule_for(const Graph& graph, Precision precision, const Target& target) {
+  const auto backend = make_tuning_backend({target, "", DiskCache("")}, nullptr);
+  Schedule schedule = make_schedule(graph, precision, {}, {}, backend.get());
+  prepare_tasks(schedule, target);
+  return schedule;
+}
+
 // Compiles the first candidate of each unit, or at a higher effort all of them.
 void expect_clean_kernels(const Graph& graph, Precision precision, const Target& target, int effort = 0) {
-  Schedule schedule = make_schedule(graph, precision);
-  join_moments(schedule.tasks);
+  Schedule schedule = schedule_for(graph, precision, target);
   KernelBuilder kernel_builder(schedule, target, effort);
   for (const TuningUnit& unit : group_tasks(kernel_builder)) {
     for (const Candidate& candidate : unit.candidates(schedule.plan.opt, kernel_builder)) {
@@ -240,12 +244,51 @@ TEST(Absorbing, AConcatIsATaskOnlyWhereTheVolumeTemplateTakesItIn) {
   EXPECT_FALSE(has_task(16, Precision::Fp32, kH100));
 }
 
+// What each step of a layer covers, between the conversions at its ports.
+std::vector<std::string> inner_steps(std::string_view name, const Target& target) {
+  Schedule schedule = schedule_for(layer(name), Precision::Fp16, target);
+  const KernelBuilder kernel_builder(schedule, target, 2);
+  std::vector<std::string> steps;
+  for (const TuningUnit& unit : group_tasks(kernel_builder)) {
+    const auto is_input = [](const loops::Operand& operand) { return operand.buffer == 0; };
+    if (std::ranges::none_of(unit.inputs(), is_input)) steps.push_back(unit.describe().summary);
+  }
+  return steps;
+}
+
+TEST(Neighbours, NormsGatesAndCopiesGetNoStepOfTheirOwn) {
+  const auto has_product = ::testing::AnyOf(HasSubstr("conv "), HasSubstr("matmul "));
+  for (const Target& target : {kH100, kRtx3090}) {
+    for (const char* name :
+         {"pre_norm", "post_norm", "swiglu", "geglu", "upsampled", "split_stage", "dense_block", "split_rows"})
+      EXPECT_THAT(inner_steps(name, target), ::testing::Each(has_product)) << name;
+  }
+  EXPECT_THAT(inner_steps("swiglu", kH100), ::testing::SizeIs(3));
+  for (const char* name : {"rotated_pairs", "rotated_halves"})
+    EXPECT_THAT(inner_steps(name, kH100), Not(::testing::Contains("pointwise"))) << name;
+}
+
+TEST(Configs, UnevenWorkIsDivided) {
+  const auto offered = [](const Graph& graph, const Target& target) {
+    Schedule schedule = schedule_for(graph, Precision::Fp16, target);
+    KernelBuilder kernel_builder(schedule, target, 5);
+    std::string names;
+    for (const TuningUnit& unit : group_tasks(kernel_builder)) {
+      for (const Candidate& candidate : unit.candidates(schedule.plan.opt, kernel_builder))
+        names += candidate.name + "\n";
+    }
+    return names;
+  };
+  EXPECT_THAT(offered(layer("few_queries"), kH100), HasSubstr("split keys"));
+  const Graph product = std::ranges::find(template_layers(), "long_product", &Layer::name)->make();
+  EXPECT_THAT(offered(product, {"two multiprocessors", 90, 2, kH100.shared_bytes}), HasSubstr("stream-K"));
+}
+
 TEST(Templates, EachHasALayerThatRunsItsConfigs) {
   std::set<std::string_view> offered;
   for (const Target& target : {kH100, kRtx3090}) {
     for (const Layer& sample : template_layers()) {
-      Schedule schedule = make_schedule(sample.make(), Precision::Fp16);
-      dequantize_in_loads(schedule);
+      Schedule schedule = schedule_for(sample.make(), Precision::Fp16, target);
       KernelBuilder kernel_builder(schedule, target, 2);
       for (const TuningUnit& unit : group_tasks(kernel_builder)) {
         std::set<std::string> names;

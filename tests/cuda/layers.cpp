@@ -144,6 +144,14 @@ ValueId gathered_mask(Network& net, ValueId scores, ValueId x) {
   return net.map(Fn::Add, {scores, net.take(net.weights({2}), 0, kinds)});
 }
 
+// A term for each row of an image of 32 columns, and one for each column, as in SAM.
+ValueId position_bias(Network& net, ValueId scores, ValueId x) {
+  const Expr tokens = net.shape(x)[1];
+  const ValueId rows = net.reshape(net.linear(x, tokens.range().hi / 32), {1, 1, tokens, tokens / 32, 1});
+  const ValueId columns = net.reshape(net.linear(x, 32), {1, 1, tokens, 1, 32});
+  return net.map(Fn::Add, {scores, net.reshape(net.map(Fn::Add, {rows, columns}), {1, 1, tokens, tokens})});
+}
+
 ValueId two_causal_layers(Network& net, ValueId x) {
   const Body layer = grouped_attention(8, causal_mask);
   const Shape shape = net.shape(x);
@@ -183,6 +191,145 @@ ValueId unet(Network& net, ValueId x) {
 }
 
 const WindowAxis kThree{3, 1, 1, 1, 1};
+
+ValueId dense(Network& net, ValueId x, int64_t outputs) {
+  return net.bias(net.linear(x, outputs), net.type(x).rank() - 1);
+}
+
+ValueId layer_norm(Network& net, ValueId x) {
+  const int last = net.type(x).rank() - 1;
+  return net.bias(net.map(Fn::Mul, {net.normalize(x, {last}), net.channels(x, last)}), last);
+}
+
+// Its gains are far from 1.
+ValueId rms_norm(Network& net, ValueId x) {
+  const int last = net.type(x).rank() - 1;
+  const ValueId squares = net.map(Fn::Add, {net.mean(net.map(Fn::Mul, {x, x}), {last}), net.number(1e-6)});
+  const ValueId gains = net.map(Fn::Mul, {net.channels(x, last), net.number(0.01)});
+  return net.map(Fn::Mul, {gains, net.map(Fn::Div, {x, net.map(Fn::Sqrt, {squares})})});
+}
+
+ValueId part_of(Network& net, ValueId x, int axis, const Expr& start, const Expr& count) {
+  op::Slice slice{Shape(net.shape(x).size()), Dims(net.shape(x).size(), 1), net.shape(x)};
+  slice.starts[axis] = start;
+  slice.shape[axis] = count;
+  return net.add(slice, {x});
+}
+
+ValueId silu(Network& net, ValueId x) { return net.map(Fn::Mul, {x, net.map(Fn::Sigmoid, {x})}); }
+
+Body norm_layers(int64_t width, bool norm_first) {
+  return [=](Network& net, ValueId x) {
+    x = net.map(Fn::Add, {dense(net, x, width), net.number(0.5)});
+    for (int k = 0; k < 2; ++k) {
+      const ValueId normed = layer_norm(net, x);
+      x = net.map(Fn::Add, {norm_first ? x : normed, dense(net, net.relu(dense(net, normed, 72)), width)});
+    }
+    return x;
+  };
+}
+
+// Every row with a negative first element is one number throughout, and so is normalized to the shifts alone.
+ValueId constant_rows(Network& net, ValueId x) {
+  const ValueId is_flat = net.map(Fn::Less, {part_of(net, x, 1, 0, 1), net.number(0)});
+  return dense(net, layer_norm(net, net.map(Fn::Select, {is_flat, net.number(5), dense(net, x, 64)})), 24);
+}
+
+Body swiglu(int64_t inner) {
+  return [=](Network& net, ValueId x) {
+    x = rms_norm(net, dense(net, x, 96));
+    const ValueId gate = silu(net, net.linear(x, inner));
+    return net.linear(net.map(Fn::Mul, {gate, net.linear(x, inner)}), 16);
+  };
+}
+
+Body geglu(int64_t inner) {
+  return [=](Network& net, ValueId x) {
+    x = dense(net, x, 2 * inner);
+    const int last = net.type(x).rank() - 1;
+    return net.linear(
+        net.map(Fn::Mul, {part_of(net, x, last, 0, inner), silu(net, part_of(net, x, last, inner, inner))}), 16);
+  };
+}
+
+// Repeats each pixel, convolves, and adds what has the result's size.
+Body upsampled(int64_t down, int64_t across, const op::Conv& op) {
+  return [=](Network& net, ValueId x) {
+    x = net.conv(x, 24, 1);
+    const Shape s = net.shape(x);
+    x = net.broadcast(net.reshape(x, {s[0], s[1], s[2], 1, s[3], 1}), {s[0], s[1], s[2], down, s[3], across});
+    x = net.bias(net.conv(net.reshape(x, {s[0], s[1], s[2] * down, s[3] * across}), 40, op));
+    const Dims dims = evaluate(net.shape(x), Sizes{1});
+    return net.map(Fn::Add, {x, net.weights({1, 40, dims[2], dims[3]})});
+  };
+}
+
+// As in YOLO.
+ValueId split_stage(Network& net, ValueId x) {
+  x = silu(net, net.conv(x, 48, 1));
+  std::vector<ValueId> parts = {part_of(net, x, 1, 0, 24), part_of(net, x, 1, 24, 24)};
+  for (int k = 0; k < 2; ++k)
+    parts.push_back(net.map(Fn::Add, {parts.back(), net.conv(net.relu(net.conv(parts.back(), 24)), 24)}));
+  return net.conv(net.add(op::Concat{1}, parts), 16, 1);
+}
+
+ValueId dense_block(Network& net, ValueId x) {
+  std::vector<ValueId> seen = {net.conv(x, 32, 1)};
+  for (int k = 0; k < 3; ++k) seen.push_back(net.relu(net.conv(net.add(op::Concat{1}, seen), 16)));
+  return net.map(Fn::Add, {seen[0], net.conv(net.add(op::Concat{1}, seen), 32)});
+}
+
+ValueId split_rows(Network& net, ValueId x) {
+  x = net.relu(dense(net, x, 80));
+  const ValueId columns = dense(net, part_of(net, x, 1, 32, 48), 8);
+  return net.map(Fn::Add, {part_of(net, columns, 0, 0, 20), dense(net, part_of(net, x, 0, 17, 20), 8)});
+}
+
+// Of [batch, tokens, channels]. Between them the two products read operands that lie either way.
+Body linear_attention(int64_t width) {
+  return [=](Network& net, ValueId x) {
+    const ValueId keys = net.transpose(net.relu(dense(net, x, width)), {0, 2, 1});
+    const ValueId summary = net.map(Fn::Mul, {net.add(op::Matmul{}, {keys, dense(net, x, 36)}), net.number(0.1)});
+    return net.add(op::Matmul{}, {dense(net, x, 36), net.transpose(summary, {0, 2, 1})});
+  };
+}
+
+// Three queries, and a mask that leaves an image a third of the keys or nearly all.
+ValueId few_queries(Network& net, ValueId x) {
+  const Expr batch = net.shape(x)[0], tokens = net.shape(x)[1];
+  const auto head = [&](ValueId from) { return net.reshape(net.linear(from, 24), {batch, 1, net.shape(from)[1], 24}); };
+  const ValueId scores = net.add(op::Matmul{}, {head(part_of(net, x, 1, 0, 3)), net.transpose(head(x), {0, 1, 3, 2})});
+  return net.bias(net.add(op::Matmul{}, {net.softmax(padding_mask(net, scores, x), 3), head(x)}), 3);
+}
+
+// A norm of each head, and a rotation of its neighbouring channels or of its halves.
+Body rotated_heads(bool by_halves) {
+  return [=](Network& net, ValueId x) {
+    const Expr tokens = net.shape(x)[0];
+    x = rms_norm(net, net.reshape(dense(net, x, 96), {tokens, 3, 32}));
+    const int axis = by_halves ? 2 : 3;
+    const ValueId pairs = by_halves ? x : net.reshape(x, {tokens, 3, 16, 2});
+    const Expr half = net.shape(pairs)[axis] / 2;
+    const ValueId turned = net.add(op::Concat{axis}, {net.map(Fn::Neg, {part_of(net, pairs, axis, half, half)}),
+                                                      part_of(net, pairs, axis, 0, half)});
+    const ValueId sines = net.map(Fn::Mul, {net.reshape(turned, net.shape(x)), net.channels(x, 2)});
+    return net.linear(net.map(Fn::Add, {x, sines}), 8);
+  };
+}
+
+// Of [time, batch, channels], in both directions.
+Body recurrent(op::Recurrent::Cell cell, int64_t hidden) {
+  return [=](Network& net, ValueId x) {
+    const op::Recurrent op{cell};
+    const Expr steps = net.shape(x)[0], batch = net.shape(x)[1];
+    const int64_t width = op.gates() * hidden;
+    const ValueId shares = net.reshape(dense(net, x, 2 * width), {steps, batch, 2, width});
+    const ValueId first = net.broadcast(net.weights({op.states(), 1, 2, hidden}), {op.states(), batch, 2, hidden});
+    const ValueId lengths = net.map(Fn::Sub, {net.add(op::Extents{DType::I64, {}, {steps}}), net.add(op::Iota{batch})});
+    return net.add(
+        op, {shares, net.weights({2, width, hidden}, 1 / std::sqrt(hidden)), net.weights({2, hidden}), first, lengths});
+  };
+}
 
 ValueId quantized(Network& net, ValueId x, DType levels, double step, double zero = 0) {
   const ValueId moved = net.map(Fn::Add, {net.map(Fn::Mul, {x, net.number(1 / step)}), net.number(zero)});
@@ -272,11 +419,36 @@ const std::vector<Layer>& layers() {
              const ValueId erf = net.map(Fn::Erf, {net.map(Fn::Div, {x, number(std::sqrt(2))})});
              return net.map(Fn::Mul, {x, net.map(Fn::Add, {erf, number(1)})});
            }),
+      make("tanh_gelu", {kBatch, 40},
+           [](Network& net, ValueId x) {
+             x = net.map(Fn::Mul, {dense(net, x, 40), net.number(5)});
+             return net.map(Fn::Mul, {x, net.map(Fn::Add, {net.number(1), net.map(Fn::Tanh, {x})})});
+           }),
       make("depthwise", {kBatch, 24, 9, 8}, conv(24, {{kThree, {3, 2, 1, 1, 1}}, 24})),
       make("wide_depthwise", {2, 12, kLength, 19}, conv(12, {{{7, 1, 1, 3, 3}, {7, 1, 1, 3, 2}}, 12})),
       make("depthwise_volume", {kBatch, 5, 4, 6, 11}, conv(5, {{{2, 2, 1, 1, 0}, kThree, {3, 1, 2, 2, 2}}, 5})),
       make("patches", {kBatch, 3, 29, 42}, conv(136, {{{14, 14, 1}, {13, 14, 1}}})),
       make("transposed", {kBatch, 16, 5, 6}, conv(24, {{{3, 2, 1, 1, 0}, {2, 2, 1}}, 1, true})),
+      make("overlapping_line", {kBatch, 24, kLength}, conv(12, {{{8, 4, 1, 2, 2}}, 1, true})),
+      make("overlapping_volume", {1, 8, 3, 4, 5}, conv(3, {{{3, 2, 1, 1, -1}, {1, 2, 1}, {3, 2, 3, 4, 0}}, 1, true})),
+      make("upsampled", {kBatch, 8, 9, 11}, upsampled(2, 2, {{kThree, kThree}})),
+      make("oddly_upsampled", {2, 8, 9, 11}, upsampled(3, 1, {{{4, 1, 2, 1, 0}, {2, 1, 1, 0, 1}}})),
+      make("split_stage", {kBatch, 8, 7, kLength}, split_stage),
+      make("dense_block", {kBatch, 8, 7, 9}, dense_block),
+      make("split_rows", {37, 24}, split_rows),
+      make("pre_norm", {kBatch, kLength, 24}, norm_layers(96, true)),
+      make("post_norm", {kBatch, 37, 24}, norm_layers(160, false)),
+      make("wide_norm", {5, 24}, norm_layers(1600, false)),
+      make("constant_rows", {37, 24}, constant_rows),
+      make("swiglu", {kBatch, kLength, 24}, swiglu(136)),
+      make("geglu", {2, 37, 24}, geglu(100)),
+      make("linear_attention", {kBatch, kLength, 8}, linear_attention(13)),
+      make("long_linear_attention", {2, 601, 8}, linear_attention(40)),
+      make("few_queries", {kBatch, 2051, 8}, few_queries),
+      make("rotated_pairs", {kLength, 8}, rotated_heads(false)),
+      make("rotated_halves", {kLength, 8}, rotated_heads(true)),
+      make("lstm", {kLength, kBatch, 8}, recurrent(op::Recurrent::Cell::Lstm, 40)),
+      make("gru", {5, 19, 8}, recurrent(op::Recurrent::Cell::Gru, 21)),
       make("pooled_stem", {kBatch, 3, 61, 70}, stem(64, 7, 2, 3)),
       make("dynamic_stem", {2, 3, kLength, kLength}, stem(24, 3, 2, 1)),
       make("grey_stem", {kBatch, 1, 28, 31}, stem(40, 5, 1, 2)),
@@ -300,12 +472,17 @@ const std::vector<Layer>& layers() {
       make("long_computed_mask", {1, 270, 8}, grouped_attention(128, causal_mask)),
       make("padded_attention", {kBatch, 260, 8}, grouped_attention(48, padding_mask)),
       make("gathered_mask", {1, 260, 8}, grouped_attention(16, gathered_mask)),
+      make("position_bias", {1, 192, 8}, grouped_attention(16, position_bias)),
       make("shared_mask", {2, 260, 8}, two_causal_layers),
       make("widest_attention", {1, 70, 8}, grouped_attention(512, no_mask)),
       make("group_norm", {kBatch, 8, kLength, 9}, group_norm(4)),
       make("large_group_norm", {2, 8, 40, 50}, group_norm(8)),
       make("small_volume", {1, 8, 4, 9, 17}, [](Network& net, ValueId x) { return norm_block(net, x, 8); }),
       make("small_stem", {2, 3, 20, 23}, stem(24, 5, 2, 3)),
+      make("transposed_sum", {3, 77, 77},
+           [](Network& net, ValueId x) {
+             return net.map(Fn::Sub, {x, net.transpose(x, {0, 2, 1})});
+           }),
       make("long_rows", {3, 20000}, [](Network& net, ValueId x) { return net.softmax(x, 1); }),
       make("long_sum", {kBatch, 3, 40001}, [](Network& net, ValueId x) { return net.mean(net.relu(x), {2}); }),
       make("instance_norm", {2, 8, 40, 50},
@@ -341,6 +518,14 @@ const std::vector<Layer>& template_layers() {
       make("stem", {1, 3, 12, 15}, stem(24, 3, 2, 3)),
       make("volume", {1, 8, 3, 5, 9}, [](Network& net, ValueId x) { return norm_block(net, x, 8); }),
       make("conv", {1, 40, 6, 7}, conv(40, {{kThree, kThree}})),
+      make("post_norm", {150, 24}, norm_layers(128, false)),
+      make("swiglu", {650, 24}, swiglu(200)),
+      make("upsampled", {1, 8, 13, 11}, upsampled(2, 2, {{kThree, kThree}})),
+      make("dense_block", {1, 8, 7, 9}, dense_block),
+      make("few_queries", {1, 1100, 8}, few_queries),
+      make("long_product", {380, 6144}, [](Network& net, ValueId x) { return net.relu(dense(net, x, 256)); }),
+      make("batched", {2, 131, 8}, linear_attention(40)),
+      make("recurrent", {4, 18, 8}, recurrent(op::Recurrent::Cell::Lstm, 36)),
       make("dequantizing", {3, 1056}, int4_linear),
       make("depthwise", {2, 8, 5, 9}, conv(8, {{kThree, {3, 2, 1, 1, 1}}, 8})),
       make("rows", {2, 2, 17000},

@@ -69,7 +69,6 @@ TEST(Verify, RejectsBrokenPrograms) {
   expect_fault("argument is out of scope", [](Program& p) { p.code.back().args = {1}; });
   expect_fault("index is out of scope", [](Program& p) { p.code.back().expr = p.nests[1].axes[0].index(); });
   expect_fault("share an id", [](Program& p) { p.nests[1].axes[0].id = 0; });
-  expect_fault("both loaded and stored", [](Program& p) { p.operands.back().buffer = kIn.buffer; });
   expect_fault("wrong arguments", [](Program& p) { p.operands.back().storage = DType::I32; });
   expect_fault("tile the code", [](Program& p) { p.nests.pop_back(); });
 }

@@ -30,9 +30,9 @@ def waits(engine):
 def test_recurrent_layers_take_any_length_without_a_wait(device, precision, error):
     model = make_model(
         """(float[t,b,4] x) => (float[t,1,b,5] y, float[2,b,3] cell) <int64[3] merged = {0,0,6}> {
-          both, , cell = LSTM <direction = "bidirectional", hidden_size = 3> (x, w, r, bias)
+          both, , cell = LSTM <direction = "bidirectional", hidden_size = 3, clip = 2.0> (x, w, r, bias)
           swapped = Transpose <perm = [0,2,1,3]> (both)  features = Reshape (swapped, merged)
-          y = GRU <hidden_size = 5, linear_before_reset = 1> (features, gru_w, gru_r, gru_bias)
+          y = GRU <hidden_size = 5> (features, gru_w, gru_r, gru_bias)
         }""",
         w=(2, 12, 4),
         r=(2, 12, 3),
@@ -62,7 +62,7 @@ def test_recurrent_layer_with_lengths_and_other_activations(device, lengths):
 
 def test_a_long_fixed_sequence_is_not_unrolled(device):
     model = make_model(
-        """(float[3000,1,2] x) => (float[3000,1,1,3] y) { y = RNN <hidden_size = 3> (x, w, r) }""",
+        """(float[3000,1,2] x) => (float[3000,1,1,3] y) { y = RNN <hidden_size = 3, clip = 2.0> (x, w, r) }""",
         w=(1, 3, 2),
         r=(1, 3, 3),
     )

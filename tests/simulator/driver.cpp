@@ -278,8 +278,8 @@ CUresult cuGraphAddKernelNode(CUgraphNode* node, CUgraph graph, const CUgraphNod
   return answer([&] { *node = graph->add(work, nullptr); });
 }
 // These GPUs have neither clusters nor PDL.
-CUresult cuGraphKernelNodeSetAttribute(CUgraphNode, CUkernelNodeAttrID, const CUkernelNodeAttrValue*) {
-  return CUDA_ERROR_NOT_SUPPORTED;
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode, CUkernelNodeAttrID which, const CUkernelNodeAttrValue*) {
+  return which == CU_LAUNCH_ATTRIBUTE_COOPERATIVE ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
 }
 CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode* from, const CUgraphNode* to, const CUgraphEdgeData* edge,
                                 size_t count) {
@@ -358,5 +358,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
                                                   .blockDimX = config->blockDimX,
                                                   .sharedMemBytes = config->sharedMemBytes,
                                                   .kernelParams = parameters});
-  return work && config->numAttrs == 0 ? enqueue(config->hStream, work) : CUDA_ERROR_INVALID_VALUE;
+  const auto is_known = [](const CUlaunchAttribute& given) { return given.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE; };
+  return work && std::ranges::all_of(std::span(config->attrs, config->numAttrs), is_known)
+             ? enqueue(config->hStream, work)
+             : CUDA_ERROR_INVALID_VALUE;
 }

@@ -1,6 +1,7 @@
 #include "simulator/machine.h"
 
 #include <algorithm>
+#include <deque>
 #include <mutex>
 #include <stdexcept>
 
@@ -28,8 +29,8 @@ bool holds(std::span<std::byte> memory, uint64_t address, size_t bytes) {
 
 class BlockRun {
  public:
-  explicit BlockRun(const Launch& launch)
-      : launch_(launch), kernel_(*launch.kernel), warps_((launch.threads + kLanes - 1) / kLanes) {
+  BlockRun(const Launch& launch, bool polls)
+      : launch_(launch), kernel_(*launch.kernel), polls_(polls), warps_((launch.threads + kLanes - 1) / kLanes) {
     const size_t dynamic_start = (kernel_.shared_bytes + 1023) / 1024 * 1024;
     block_ = {launch.parameters, std::vector<std::byte>(dynamic_start + launch.dynamic_bytes)};
     for (Scheduled& s : warps_) {
@@ -41,28 +42,9 @@ class BlockRun {
     }
   }
 
-  int64_t run(unsigned index) {
-    start(index);
-    for (bool moved = true; moved;) {
-      const int64_t before = instructions_;
-      for (size_t k = 0; k < warps_.size(); ++k) advance(warps_[index % 2 == 0 ? k : warps_.size() - 1 - k]);
-      moved = instructions_ != before;
-    }
-    if (std::ranges::any_of(warps_, [](const Scheduled& s) { return !s.paths.empty(); }))
-      throw std::runtime_error("a deadlock");
-    return instructions_;
-  }
-
- private:
-  struct Scheduled {
-    Warp warp;
-    std::map<int, uint32_t> paths;  // the lanes that stand at each instruction
-    int barrier = -1;               // that it waits at
-  };
-
   void start(unsigned index) {
     std::ranges::fill(block_.shared, kPoison);
-    instructions_ = 0;
+    index_ = index;
     arrived_ = {};
     live_warps_ = warps_.size();
     unsigned first = 0;
@@ -83,6 +65,30 @@ class BlockRun {
     }
   }
 
+  /// Runs until each warp has ended, waits at a barrier, or has polled. Gives the number of instructions.
+  int64_t resume() {
+    instructions_ = 0;
+    for (Scheduled& s : warps_) s.has_polled = false;
+    for (bool moved = true; moved;) {
+      const int64_t before = instructions_;
+      for (size_t k = 0; k < warps_.size(); ++k) advance(warps_[index_ % 2 == 0 ? k : warps_.size() - 1 - k]);
+      moved = instructions_ != before;
+    }
+    return instructions_;
+  }
+
+  bool has_ended() const { return live_warps_ == 0; }
+  /// How often its warps have come to a barrier.
+  int64_t arrivals() const { return arrivals_; }
+
+ private:
+  struct Scheduled {
+    Warp warp;
+    std::map<int, uint32_t> paths;  // the lanes that stand at each instruction
+    int barrier = -1;               // that it waits at
+    bool has_polled = false;
+  };
+
   void release_if_full(int barrier, size_t warps) {
     if (arrived_.at(barrier) < warps) return;
     arrived_[barrier] = 0;
@@ -92,13 +98,14 @@ class BlockRun {
   void arrive(Scheduled& s, const Instruction& i) {
     const auto barrier = static_cast<int>(static_cast<uint32_t>(s.warp[i.operands[0][0]][0]));
     ++arrived_.at(barrier);
+    ++arrivals_;
     if (!i.has("arrive")) s.barrier = barrier;
     release_if_full(barrier, i.operands.size() > 1 ? s.warp[i.operands[1][0]][0] / kLanes : live_warps_);
   }
 
   // The lanes that are furthest behind go first, so that paths meet again.
   void advance(Scheduled& s) {
-    while (!s.paths.empty() && s.barrier < 0) {
+    while (!s.paths.empty() && s.barrier < 0 && !s.has_polled) {
       const auto path = std::ranges::find_if(
           s.paths, [&](const auto& p) { return s.paths.size() == 1 || kernel_.code[p.first].flow < Flow::Collective; });
       if (path == s.paths.end()) throw std::runtime_error("a warp's lanes wait at different instructions");
@@ -132,17 +139,20 @@ class BlockRun {
       } catch (const std::runtime_error& fault) {
         throw std::runtime_error(i.opcode + ": " + fault.what());
       }
+      s.has_polled |= polls_ && i.words[0] == "vote";
     }
     put(at, lanes);
   }
 
   const Launch& launch_;
   const Kernel& kernel_;
+  const bool polls_;  // a warp then lets others run after each vote
+  unsigned index_ = 0;
   Block block_;
   std::vector<Scheduled> warps_;
   std::array<size_t, 16> arrived_{};
   size_t live_warps_ = 0;
-  int64_t instructions_ = 0;
+  int64_t instructions_ = 0, arrivals_ = 0;
 };
 
 }  // namespace
@@ -187,9 +197,23 @@ std::span<std::byte> allocation_of(const void* start, size_t bytes) {
 }
 
 int64_t run(const Launch& launch) {
-  BlockRun block(launch);
+  constexpr int kMostIdleRounds = 16;
+  const auto is_poll = [](const Instruction& i) { return i.opcode.starts_with("ld.relaxed"); };
+  const bool polls = std::ranges::any_of(launch.kernel->code, is_poll);
+  std::deque<BlockRun> blocks;
+  while (blocks.size() < (polls ? launch.blocks : 1)) blocks.emplace_back(launch, polls);
   int64_t instructions = 0;
-  for (unsigned index = 0; index < launch.blocks; ++index) instructions += block.run(index);
+  for (unsigned index = 0; index < launch.blocks;) {
+    for (BlockRun& block : blocks) block.start(index++);
+    for (int idle = 0; !std::ranges::all_of(blocks, &BlockRun::has_ended); ++idle) {
+      if (idle == kMostIdleRounds) throw std::runtime_error("a deadlock");
+      for (BlockRun& block : blocks) {
+        const int64_t before = block.arrivals();
+        instructions += block.resume();
+        if (block.arrivals() != before) idle = 0;
+      }
+    }
+  }
   return instructions;
 }
 

@@ -1,4 +1,4 @@
-// Runs a kernel on the host, one block after another.
+// Runs a kernel on the host, one block after another, or in turns if they poll each other's results.
 //
 // It is as unkind as a GPU is allowed to be. A warp runs on until it must wait, and alternate blocks take their warps
 // in opposite orders, so a missing barrier shows. Fresh memory is NaN, and so is the target of an asynchronous copy

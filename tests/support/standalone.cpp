@@ -60,6 +60,22 @@ void suppression(Builder& b) {
   }
 }
 
+// The lengths lie on both sides of the steps'.
+void recurrences(Builder& b) {
+  using Cell = op::Recurrent::Cell;
+  const Expr steps = b.size("steps", {0, 4}, 3), batch = b.size("batch", {0, 17}, 2);
+  const ValueId lengths = b.input("lengths", {DType::I64, {batch}});
+  for (const auto& [op, directions, hidden] :
+       {std::tuple<op::Recurrent, int, int>{{Cell::Lstm}, 2, 20}, {{Cell::Gru, 0}, 1, 11}, {{Cell::Tanh}, 1, 3}}) {
+    const auto floats = [&](const Shape& shape) {
+      return b.input("x" + std::to_string(b.graph().inputs.size()), {DType::F32, shape});
+    };
+    const int width = op.gates() * hidden;
+    output(b, b.add(op, {floats({steps, batch, directions, width}), floats({directions, width, hidden}),
+                         floats({directions, hidden}), floats({op.states(), batch, directions, hidden}), lengths}));
+  }
+}
+
 // The second count depends on the first, and a Concat joins pieces of three stages.
 void selections(Builder& b) {
   const ValueId x = b.input("x", {DType::F32, {b.size("length", {1, 5000}, 40)}});
@@ -126,6 +142,7 @@ const std::vector<StandaloneCase>& standalone_cases() {
                                                  make_case("scatters", scatters),
                                                  make_case("suppression", suppression<200>),
                                                  make_case("long_suppression", suppression<2500>),
+                                                 make_case("recurrences", recurrences),
                                                  make_case("selections", selections),
                                                  make_case("branches", branches),
                                                  make_case("repetition", repetition)};

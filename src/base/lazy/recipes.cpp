@@ -192,6 +192,13 @@ LazyTensor converted(const LazyTensor& x, DType to) {
   return derive(to, x.dims(), Converted{}, {x});
 }
 
+LazyTensor unrounded(const LazyTensor& x) {
+  if (const auto* join = x.made_by<Joined>()) return joined(each_operand(x, unrounded), join->axis);
+  if (const auto* step = x.made_by<Dequantized>(); step && step->values == DType::F32)
+    return dequantized({step->block, step->values}, x.operands());
+  return converted(x.made_by<Converted>() ? x.operands()[0] : x, DType::F32);
+}
+
 LazyTensor joined(std::vector<LazyTensor> parts, int axis) {
   const DType dtype = parts[0].dtype();
   Dims dims = parts[0].dims();

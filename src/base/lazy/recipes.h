@@ -21,6 +21,8 @@ LazyTensor viewed_as(const LazyTensor& x, DType dtype);
 LazyTensor reshaped(const LazyTensor& x, const Dims& dims);
 LazyTensor transposed(const LazyTensor& x, const std::vector<int>& order);
 LazyTensor converted(const LazyTensor& x, DType to);
+/// As F32, without the rounding to 16 bits that ends its recipe, if one does.
+LazyTensor unrounded(const LazyTensor& x);
 LazyTensor joined(std::vector<LazyTensor> parts, int axis);
 /// The floating `x` times one factor for each block. Each extent of `factors` divides that of `x`.
 LazyTensor scaled(const LazyTensor& x, const LazyTensor& factors);

@@ -4,8 +4,9 @@
 
 namespace ingot::fusion {
 
-/// Joins neighbouring pointwise tasks that walk the same extents, such as the index and weight tables of a resize.
-/// What only passed from one to the next is no longer stored.
-void join_siblings(Schedule& schedule);
+/// Joins a pointwise task to the one before, or to its producer a few before, where they walk the same extents: the
+/// index and weight tables of a resize, or an output and its narrow copy. What only passed from one to the next is no
+/// longer stored. A task that the back end may absorb into a convolution stays beside it.
+void join_siblings(Schedule& schedule, const Backend* backend);
 
 }  // namespace ingot::fusion

@@ -16,6 +16,12 @@ using passes::is;
 // Work counts simple operations for each element.
 constexpr int kCostlyWork = 8, kMaxBroadcastWork = 4, kMaxSharedWork = 6, kMaxSharedLoads = 2;
 constexpr size_t kMaxDirectPieces = 2;
+constexpr int64_t kMostStemChannels = 4;
+
+/// Whether so many elements are a whole number of the widest loads.
+bool is_aligned(const Expr& elements, DType storage) {
+  return elements.divisor() * static_cast<int64_t>(size_of(storage)) % 16 == 0;
+}
 
 int work_of(const Graph& graph, const Node& node) {
   if (is<op::Concat>(node)) return static_cast<int>(node.inputs.size()) - 1;
@@ -64,10 +70,11 @@ struct Demand {
 /// Decides from the outputs backwards, so that all of a value's readers are known when its turn comes.
 class Chooser {
  public:
-  Chooser(const Graph& graph, const Groups& groups, const AbsorbsInput& absorbs_input)
+  Chooser(const Graph& graph, const Groups& groups, const AbsorbsInput& absorbs_input, bool reads_parts)
       : graph_(graph),
         groups_(groups),
         absorbs_input_(absorbs_input),
+        reads_parts_(reads_parts),
         readers_(consumers(graph)),
         phases_(find_phases(graph)),
         costs_(graph.values.size()),
@@ -94,10 +101,46 @@ class Chooser {
 
  private:
   ValueId place_operand(const Node& node, int k) {
+    const bool takes_channels = k == 0 && can_read_channels(node);
     ValueId base = operand_base(graph_, stores_.stored, node, k);
     if (!operand_view(graph_, node, k, base)) base = node.inputs[k];
+    if (k == 0 && !stores_.stored[base] && (takes_channels || (reads_parts_ && is<op::Matmul>(node))))
+      base = sliced_base(node, base).value_or(base);
+    if (!takes_channels || !channel_range(graph_, node.inputs[0], base)) {
+      movable_.erase(base);
+    } else if (!stores_.stored[base]) {
+      movable_.insert(base);
+    }
     stores_.stored[base] = true;
     return base;
+  }
+
+  /// The kernels for depthwise windows, few channels and small volumes want their input whole.
+  bool can_read_channels(const Node& node) const {
+    const auto* conv = std::get_if<op::Conv>(&node.op);
+    if (!reads_parts_ || !conv || conv->axes.empty() || !graph_.made_by<op::Constant>(node.inputs[1])) return false;
+    const Value& x = graph_.values[node.inputs[0]];
+    return x.type->shape[1] != conv->groups && x.type->shape[1].range().lo > kMostStemChannels &&
+           is_aligned(x.type->shape[1], x.storage) && !absorbs_input_(node);
+  }
+
+  /// What `slice` is cut from, if that is stored anyway and the product can read its operand there.
+  std::optional<ValueId> sliced_base(const Node& product, ValueId slice) const {
+    if (!graph_.made_by<op::Slice>(slice)) return std::nullopt;
+    const ValueId near = graph_.producer(slice).inputs[0], far = view_base(graph_, stores_.stored, near);
+    if (groups_.floats(far) && !stores_.stored[far]) return std::nullopt;
+    for (const ValueId whole : {far, near}) {
+      const auto view = operand_view(graph_, product, 0, whole);
+      if (!view || (whole != far && groups_.floats(whole))) continue;
+      const bool is_conv = is<op::Conv>(product);
+      const Expr& pitch = is_conv ? view->strides.back() : view->strides[0];
+      const DType storage = graph_.values[whole].storage;
+      if ((is_conv || (view->shape.size() == 2 && view->strides[1] == 1 && pitch.range().lo > 0)) &&
+          is_aligned(view->start, storage) && is_aligned(pitch, storage)) {
+        return whole;
+      }
+    }
+    return std::nullopt;
   }
 
   void estimate(const Node& node) {
@@ -142,12 +185,36 @@ class Chooser {
     return concat;
   }
 
-  /// Whether `value` is this piece, and its readers can find it there. No task may read and write one buffer.
+  /// Whether the piece is an aligned range of the channels of each pixel, in the buffer that holds it in the end.
+  bool is_channel_range(const Pieces& piece) const {
+    const Value& concat = graph_.values[piece.concat];
+    const std::vector<Expr>& offsets = stores_.offsets.at(piece.concat);
+    const auto home = stores_.homes.find(piece.concat);
+    return graph_.made_by<op::Concat>(piece.concat)->axis == 1 &&
+           *concat.layout == channels_last(concat.type->rank()) && is_aligned(offsets[piece.first], concat.storage) &&
+           is_aligned(offsets.back(), concat.storage) &&
+           (home == stores_.homes.end() || is_channel_range(home->second));
+  }
+
+  /// Whether `value` is this piece, and its readers can find it there.
   bool can_live_in(ValueId value, const Pieces& piece) const {
-    if (graph_.producer(piece.concat).inputs[piece.first] != value) return false;
+    if (graph_.producer(piece.concat).inputs[piece.first] != value ||
+        graph_.values[value].storage != graph_.values[piece.concat].storage) {
+      return false;
+    }
+    if (movable_.contains(value)) return is_channel_range(piece);
     const std::set<ValueId>& writers = writers_.at(outermost(piece.concat));
-    return graph_.values[value].storage == graph_.values[piece.concat].storage &&
+    return reads_parts_ ||
            std::ranges::none_of(demands_[value].tasks, [&](ValueId task) { return writers.contains(task); });
+  }
+
+  /// Lets a value that its task also stores in a Concat's buffer lie there alone.
+  void seek_home(ValueId value) {
+    std::vector<Pieces>& direct = stores_.direct[groups_.task(value)];
+    const auto home = std::ranges::find_if(direct, [&](const Pieces& piece) { return can_live_in(value, piece); });
+    if (home == direct.end()) return;
+    stores_.homes[value] = *home;
+    direct.erase(home);
   }
 
   void decide_member(const Node& node) {
@@ -157,14 +224,10 @@ class Chooser {
         for (const ValueId v : node.inputs) pass_on(node, v, demands_[result]);
       } else {
         stores_.stored[result] = true;
-        std::vector<Pieces>& direct = stores_.direct[root];
-        const auto home = std::ranges::find_if(direct, [&](const Pieces& piece) { return can_live_in(result, piece); });
-        if (home != direct.end()) {
-          stores_.homes[result] = *home;
-          direct.erase(home);
-        }
+        seek_home(result);
       }
     }
+    if (movable_.contains(result)) seek_home(result);
     if (is<op::Conv, op::Matmul>(node)) return;
     for (const ValueId v : node.inputs) {
       if (groups_.together(v, result)) continue;
@@ -197,7 +260,7 @@ class Chooser {
   /// Stores a floating piece in its Concat if it should be stored at all. Otherwise the Concat's task reads it.
   void answer_offer(const Node& node, const Pieces& piece) {
     const ValueId result = node.result;
-    const bool fits = !stores_.stored[result] && can_live_in(result, piece);
+    const bool fits = (!stores_.stored[result] || movable_.contains(result)) && can_live_in(result, piece);
     const bool has_other_readers = !demands_[result].tasks.empty();
     demands_[result].tasks.insert(piece.concat);
     if (!fits || !(is<op::Concat>(node) || (has_other_readers && is_worth_storing(node)))) return;
@@ -237,6 +300,7 @@ class Chooser {
   void decide_floating(const Node& node) {
     const ValueId result = node.result;
     if (const auto offer = offers_.find(result); offer != offers_.end()) answer_offer(node, offer->second);
+    if (movable_.contains(result) && !stores_.homes.contains(result)) seek_home(result);
     if (!stores_.stored[result] && demands_[result].tasks.empty()) return;
     if (!stores_.stored[result]) stores_.stored[result] = is_worth_storing(node);
     const bool stored = stores_.stored[result];
@@ -247,10 +311,12 @@ class Chooser {
   const Graph& graph_;
   const Groups& groups_;
   const AbsorbsInput& absorbs_input_;
+  const bool reads_parts_;
   std::vector<std::vector<int>> readers_;
   std::vector<Phase> phases_;
   std::vector<Cost> costs_;
   std::vector<Demand> demands_;
+  std::set<ValueId> movable_;                     // stored for convolutions that could find it among other channels
   std::map<ValueId, Pieces> offers_;              // a place in a Concat's buffer, for a floating value
   std::map<ValueId, std::set<ValueId>> writers_;  // the tasks that may write each Concat's buffer
   Stores stores_;
@@ -258,8 +324,8 @@ class Chooser {
 
 }  // namespace
 
-Stores choose_stores(const Graph& graph, const Groups& groups, const AbsorbsInput& absorbs_input) {
-  return Chooser(graph, groups, absorbs_input).run();
+Stores choose_stores(const Graph& graph, const Groups& groups, const AbsorbsInput& absorbs_input, bool reads_parts) {
+  return Chooser(graph, groups, absorbs_input, reads_parts).run();
 }
 
 }  // namespace ingot::fusion

@@ -32,6 +32,8 @@ struct Stores {
 /// Backend::absorbs_input, for the node of a convolution with constant weights.
 using AbsorbsInput = std::function<bool(const Node&)>;
 
-Stores choose_stores(const Graph& graph, const Groups& groups, const AbsorbsInput& absorbs_input = {});
+/// `reads_parts` is as in Backend.
+Stores choose_stores(const Graph& graph, const Groups& groups, const AbsorbsInput& absorbs_input = {},
+                     bool reads_parts = false);
 
 }  // namespace ingot::fusion

@@ -101,10 +101,17 @@ class GroupLowering {
   }
 
   View operand(int k) {
-    const ValueId base = fusion_.stores.bases.at(members_[0])[k];
+    ValueId base = fusion_.stores.bases.at(members_[0])[k];
     for (ValueId v = root_.inputs[k]; v != base; v = graph_.producer(v).inputs[0]) lowering_.cover(v);
     auto strided = operand_view(graph_, root_, k, base);
     if (!strided) internal_error("the layout pass left an operand that its task cannot read");
+    // Only a convolution's input may lie in a Concat, among its channels.
+    while (fusion_.stores.homes.contains(base)) {
+      const Pieces& home = fusion_.stores.homes.at(base);
+      base = home.concat;
+      strided->start += fusion_.stores.offsets.at(base)[home.first];
+      strided->strides = dense_strides(graph_.type(base).shape, graph_.values[base].layout);
+    }
     return view(base, std::move(*strided));
   }
 

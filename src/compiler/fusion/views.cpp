@@ -73,13 +73,32 @@ std::optional<passes::Strides> view_strides(const Graph& graph, ValueId value, V
   return strides;
 }
 
+std::optional<Expr> channel_range(const Graph& graph, ValueId value, ValueId base) {
+  const Shape &part = graph.type(value).shape, &whole = graph.type(base).shape;
+  if (whole.size() < 3 || *graph.values[base].layout != channels_last(whole.size())) return std::nullopt;
+  if (value == base) return 0;
+  const auto* slice = graph.made_by<op::Slice>(value);
+  if (!slice || graph.producer(value).inputs[0] != base) return std::nullopt;
+  for (size_t axis = 0; axis < whole.size(); ++axis) {
+    if (slice->steps[axis] != 1 || (axis != 1 && (part[axis] != whole[axis] || slice->starts[axis] != 0)))
+      return std::nullopt;
+  }
+  return slice->starts[1];
+}
+
 std::optional<passes::Strided> operand_view(const Graph& graph, const Node& node, int k, ValueId base) {
   if (graph.values[base].storage != graph.values[node.inputs[k]].storage) return std::nullopt;
   const auto strides =
       view_strides(graph, node.inputs[k], base, dense_strides(graph.type(base).shape, graph.values[base].layout));
   if (strides) return passes::as_operand(graph, node, k, *strides);
+  if (passes::is<op::Conv>(node)) {
+    const std::optional<Expr> start = k == 0 ? channel_range(graph, node.inputs[0], base) : std::nullopt;
+    if (!start) return std::nullopt;
+    return passes::Strided{graph.type(node.inputs[0]).shape,
+                           dense_strides(graph.type(base).shape, graph.values[base].layout), *start};
+  }
   const auto whole =
-      passes::is_batched_product(graph, node) ? overall_strides(graph, node.inputs[k], base) : std::nullopt;
+      passes::is_batched_product(graph, node) || k == 0 ? overall_strides(graph, node.inputs[k], base) : std::nullopt;
   auto operand = whole ? passes::as_operand(graph, node, k, whole->strides) : std::nullopt;
   if (operand) operand->start = whole->start;
   return operand;

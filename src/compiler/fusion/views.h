@@ -18,6 +18,9 @@ ValueId operand_base(const Graph& graph, const std::vector<bool>& stored, const 
 std::optional<passes::Strides> view_strides(const Graph& graph, ValueId value, ValueId base,
                                             const passes::Strides& base_strides);
 
+/// Where `value` starts among the channels of `base`, if it is `base` or a range of those, and they are innermost.
+std::optional<Expr> channel_range(const Graph& graph, ValueId value, ValueId base);
+
 /// Operand `k` of a convolution or matrix product as its task would read it from the buffer of `base`, if it can.
 std::optional<passes::Strided> operand_view(const Graph& graph, const Node& node, int k, ValueId base);
 

@@ -4,6 +4,8 @@
 #include "base/error.h"
 #include "base/tensors.h"
 #include "cuda/codegen/attention_match.h"
+#include "cuda/codegen/loop_kernel.h"
+#include "loops/builder.h"
 
 namespace ingot::cuda {
 namespace {
@@ -26,11 +28,19 @@ struct AttentionTiling {
   }
 
   int64_t rows() const { return 16 * warps * row_tiles; }
-  std::string name() const { return fmt::format("mma attention {}x{}, {} warps", rows(), keys, warps); }
+  std::string name() const {
+    const std::string split = parts > 1 ? fmt::format(", split keys {}", parts) : "";
+    return fmt::format("mma attention {}x{}, {} warps{}", rows(), keys, warps, split);
+  }
+  int64_t part_floats() const { return round_up(columns + 3, 4); }
+  Expr part_bytes(const Attention& a) const { return a.heads() * a.queries() * parts * part_floats() * 4; }
   int64_t sums() const { return row_tiles * (keys + tile_columns) / 2; }
-  Expr blocks(const Attention& a) const { return a.heads() * ((a.queries() + rows() - 1) / rows()) * column_tiles; }
+  Expr blocks(const Attention& a) const {
+    return a.heads() * ((a.queries() + rows() - 1) / rows()) * column_tiles * parts;
+  }
 
   int64_t warps, row_tiles, keys, stages, depth, columns, column_tiles, tile_columns, shared_bytes;
+  int64_t parts = 1;  // of the keys
 };
 
 // Clock cycles, roughly. A row tile more shares the reading of the keys and values, and a warp more their copying.
@@ -39,11 +49,11 @@ double estimate(const AttentionTiling& t, const Attention& attention, const Size
   constexpr int64_t kOtherRegisters = 72;  // of a thread, beside its sums
   constexpr int64_t kMultipliedItemsPerCycle = 96, kCopiedItemsPerCycle = 32;
   constexpr int64_t kSoftmaxCyclesPerKey = 2, kRescaledColumnsPerCycle = 4, kShuffleCycles = 16;  // for 16 rows
-  constexpr int64_t kBlockStartCycles = 1500, kTileLatencyCycles = 200;
+  constexpr int64_t kBlockStartCycles = 1500, kTileLatencyCycles = 200, kMergeCycles = 3500;
   constexpr int64_t kLoneWarpFactor = 2;  // on a warp's cycles, when no other hides its latencies
 
   const int64_t blocks = ceil_div(t.blocks(attention).evaluate(sizes), target.multiprocessors);
-  const int64_t tiles = ceil_div(attention.keys().evaluate(sizes), t.keys), width = t.depth + t.tile_columns;
+  const int64_t tiles = ceil_div(attention.keys().evaluate(sizes), t.keys * t.parts), width = t.depth + t.tile_columns;
   const int64_t room = std::min(target.blocks_by_memory(t.shared_bytes),
                                 Target::blocks_by_registers(t.warps, t.sums() + kOtherRegisters));
   const int64_t together = std::clamp<int64_t>(room, 1, std::max<int64_t>(blocks, 1));
@@ -51,7 +61,8 @@ double estimate(const AttentionTiling& t, const Attention& attention, const Size
   const int64_t warp = t.keys * width * (t.row_tiles + 1) / kMultipliedItemsPerCycle + t.row_tiles * softmax;
   const int64_t tile = t.warps * warp + t.keys * width / kCopiedItemsPerCycle;
   const int64_t latency = kBlockStartCycles + tiles * (kTileLatencyCycles + kLoneWarpFactor * warp);
-  return static_cast<double>(blocks * tiles * tile + ceil_div(blocks, together) * latency);
+  return static_cast<double>(blocks * tiles * tile + ceil_div(blocks, together) * latency +
+                             (t.parts > 1 ? kMergeCycles : 0));
 }
 
 // Adds `name(head, row)` and `name_stride()`.
@@ -63,6 +74,32 @@ void print_operand(const std::string& name, const View& view, const Attention& a
       "INLINE Index {0}_stride() const {{ return {3}; }}\n",
       name, source.pointer(view.buffer),
       source.index(head_start(view, attention.logits.axes[0].index()) + row * stride), source.index(stride)));
+}
+
+// Rescales the parts to their common peak, and runs the epilogue.
+loops::Program merge_parts(const Attention& attention, const AttentionTiling& t, loops::Operand parts) {
+  loops::Builder b;
+  const Expr head = b.add_axis(attention.heads()), query = b.add_axis(attention.queries()),
+             column = b.add_axis(t.columns);
+  const auto load = [&](const Expr& part, const Expr& place) {
+    return b.load(parts, ((head * attention.queries() + query) * t.parts + part) * t.part_floats() + place);
+  };
+  const loops::Reg peak = b.reduce(Fn::Max, load(b.begin_loop({t.parts})[0], t.columns));
+  b.end_loop();
+  const Expr part = b.begin_loop({t.parts})[0];
+  const loops::Reg factor = b.apply(Fn::Exp, {b.apply(Fn::Sub, {load(part, t.columns), peak})});
+  const auto scaled_sum = [&](const Expr& place) {
+    return b.reduce(Fn::Add, b.apply(Fn::Mul, {load(part, place), factor}));
+  };
+  const loops::Reg sum = scaled_sum(column), total = scaled_sum(t.columns + 1);
+  const loops::Reg lost = b.reduce(Fn::Add, load(part, t.columns + 2));
+  b.end_loop();
+  const loops::Reg has_weight = b.apply(Fn::Less, {b.literal(DType::F32, 0.0), total});
+  const loops::Reg result = b.apply(Fn::Select, {has_weight, b.apply(Fn::Div, {sum, total}), lost});
+  b.paste(attention.epilogue, {{0, head}, {1, query}, {2, column}}, [&](const loops::Instruction& i) {
+    return i.opcode == loops::Opcode::Accumulator ? std::optional(result) : std::nullopt;
+  });
+  return b.finish();
 }
 
 Launches emit_attention(const Match& match, const Config& config, KernelBuilder& kernel_builder) {
@@ -92,11 +129,20 @@ Launches emit_attention(const Match& match, const Config& config, KernelBuilder&
   print_program("logits", attention.logits, run, Printer::Stores::Captured, source);
   source.constant("kKeyLanes", print_program("weights", attention.weights, run, Printer::Stores::Captured, source));
   source.constant("kLanes", print_program("finish", attention.epilogue, 2, Printer::Stores::Made, source));
+  source.constant("kParts", t.parts);
+  source.constant("kPartFloats", t.part_floats());
+  Launches merge;
+  if (t.parts > 1) {
+    const loops::Operand parts{kernel_builder.scratch(attention.q.buffer, "parts", t.part_bytes(attention))};
+    source.accessor("parts", parts.buffer);
+    merge = loop_launches(merge_parts(attention, t, parts), kernel_builder);
+  }
   launches.emplace_back(source.finish({.function = "attention",
                                        .blocks = t.blocks(attention),
                                        .threads = static_cast<int>(32 * t.warps),
                                        .shared_bytes = static_cast<int>(t.shared_bytes)},
                                       "attention.cuh", "Attention<Problem>::run(p)"));
+  append(launches, merge);
   return launches;
 }
 
@@ -105,19 +151,32 @@ std::vector<Config> mma_attention_configs(const Match& match, const ConfigReques
   const Target& target = request.kernel_builder.target;
   if (!can_tile(attention)) return {};
   constexpr int64_t kMostSums = 144;  // registers of a thread, without spills; estimate
-  std::multimap<double, AttentionTiling> ranked;
+  constexpr int64_t kMostParts = 64, kMostPartBytes = 64 << 20;
+  const int64_t all_keys = attention.keys().evaluate(request.sizes);
+  // Keys are split where tiles of 64 queries would leave a fifth of the multiprocessors idle.
+  const int64_t tiles = (attention.heads() * ((attention.queries() + 63) / 64)).evaluate(request.sizes);
+  const int64_t most_parts = 5 * tiles < 4 * int64_t{target.multiprocessors} ? kMostParts : 1;
+  std::multimap<double, AttentionTiling> ranked, divided;
   for (const int keys : {16, 32, 64, 128}) {
     for (const auto& [warps, row_tiles] : {std::pair{1, 1}, {2, 1}, {4, 1}, {4, 2}, {8, 1}}) {
-      const AttentionTiling t(attention, warps, row_tiles, keys);
-      if (t.sums() <= kMostSums && t.shared_bytes <= target.shared_bytes_for(1))
-        ranked.emplace(estimate(t, attention, request.sizes, target), t);
+      AttentionTiling t(attention, warps, row_tiles, keys);
+      if (t.sums() > kMostSums || t.shared_bytes > target.shared_bytes_for(1)) continue;
+      ranked.emplace(estimate(t, attention, request.sizes, target), t);
+      for (t.parts = 2; t.parts <= std::min(most_parts, all_keys / keys); t.parts *= 2) {
+        if (t.part_bytes(attention).range().hi <= kMostPartBytes)
+          divided.emplace(estimate(t, attention, request.sizes, target), t);
+      }
     }
   }
-  // Beside wgmma it seldom wins, unless the keys are few.
-  constexpr int64_t kFewKeys = 512;  // estimate
-  const bool is_outclassed =
-      request.rivals == ConfigRequest::Rivals::Kernel && attention.keys().evaluate(request.sizes) >= kFewKeys;
-  return attention_configs(ranked, request.kernel_builder.breadth(is_outclassed ? 1 : 4), attention);
+  if (!ranked.empty()) divided.erase(divided.lower_bound(ranked.begin()->first), divided.end());
+  // Beside wgmma it wins only by splitting many keys, or on few keys with a narrow head. Estimates.
+  constexpr int64_t kManyKeys = 512, kNarrowHead = 64;
+  const bool has_rival = request.rivals == ConfigRequest::Rivals::Kernel;
+  if (has_rival && all_keys < kManyKeys) divided.clear();
+  const bool is_outclassed = has_rival && (all_keys >= kManyKeys || attention.q.shape.back().range().hi > kNarrowHead);
+  std::vector<Config> configs = attention_configs(divided, request.kernel_builder.breadth(2), attention);
+  append(configs, attention_configs(ranked, request.kernel_builder.breadth(is_outclassed ? 1 : 4), attention));
+  return configs;
 }
 
 }  // namespace

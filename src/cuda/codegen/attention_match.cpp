@@ -52,16 +52,4 @@ TokenRows in_token_rows(const Attention& attention, Launches& launches, KernelBu
   return rows;
 }
 
-int print_program(std::string_view name, const loops::Program& program, int run, Printer::Stores stores,
-                  KernelSource& source) {
-  const Lanes lanes = lanes_along(program.axes[2], run);
-  Printer printer(program, source);
-  printer.set_lanes(lanes);
-  printer.set_stores(stores);
-  source.add(
-      fmt::format("INLINE void {}(f32* values, bool live, Index i0, Index i1, Index i2, u32& fired) const {{\n{}}}\n",
-                  name, printer.print(0, static_cast<loops::Reg>(program.code.size()))));
-  return lanes.count;
-}
-
 }  // namespace ingot::cuda

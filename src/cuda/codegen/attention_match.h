@@ -2,8 +2,8 @@
 #pragma once
 
 #include "compiler/attention.h"
+#include "cuda/codegen/epilogue.h"
 #include "cuda/codegen/key_spans.h"
-#include "cuda/codegen/printer.h"
 #include "cuda/codegen/templates.h"
 
 namespace ingot::cuda {
@@ -29,10 +29,5 @@ struct TokenRows {
   View q, k, v;
 };
 TokenRows in_token_rows(const Attention& attention, Launches& launches, KernelBuilder& kernel_builder);
-
-/// Adds one of an Attention's programs as a function. A thread holds a `run` of neighbouring columns. Gives the number
-/// that the function takes at once.
-int print_program(std::string_view name, const loops::Program& program, int run, Printer::Stores stores,
-                  KernelSource& source);
 
 }  // namespace ingot::cuda

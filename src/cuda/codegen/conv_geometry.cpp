@@ -1,5 +1,7 @@
 #include "cuda/codegen/conv_geometry.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/tensors.h"
 
@@ -8,7 +10,7 @@ namespace ingot::cuda {
 bool ConvGeometry::takes_tile(int64_t tile_columns) const {
   if (bands) return tile_columns == bands->columns;
   const int64_t padded = round_up(columns, 32);
-  return round_up(padded, tile_columns) * 4 <= padded * 5;
+  return tile_columns % (32 * int64_t{sums}) == 0 && round_up(padded, tile_columns) * 4 <= padded * 5;
 }
 
 int ConvGeometry::row_bytes() const {
@@ -38,6 +40,11 @@ std::optional<ConvGeometry> geometry_of(const ConvTask& task) {
     if (!window.before.is_constant() || !window.after.is_constant() || extent.range().lo < 1) return std::nullopt;
   }
   return conv;
+}
+
+ConvGeometry flattened(const ConvGeometry& conv) {
+  const bool is_pointwise = std::ranges::count(conv.axes, WindowAxis{}) == std::ssize(conv.axes);
+  return is_pointwise ? ConvGeometry{0, conv.storage, conv.channels, conv.columns, conv.positions(0)} : conv;
 }
 
 ConvGeometry in_bands(ConvGeometry conv, int64_t groups, int64_t columns) {

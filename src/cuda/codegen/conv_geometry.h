@@ -28,6 +28,7 @@ struct ConvGeometry {
   std::array<Expr, 3> input{1, 1, 1};
   int most_row_bytes = 128;
   std::optional<Bands> bands = {};
+  int sums = 1;  // the columns for each output, as in kernels/epilogue.cuh
 
   int64_t pixel_channels() const { return bands ? bands->all_channels : channels; }
   /// Whether a tile can have so many columns: a band's, or any that leave little over.
@@ -48,6 +49,9 @@ struct ConvGeometry {
 /// Set if the convolution is not transposed, has at most three axes, none ever empty, and its weights' shape and its
 /// pads are constant.
 std::optional<ConvGeometry> geometry_of(const ConvTask& task);
+
+/// As a matrix product, if each output reads just the pixel under it.
+ConvGeometry flattened(const ConvGeometry& conv);
 
 /// The convolution of so many groups, in bands of so many columns.
 ConvGeometry in_bands(ConvGeometry conv, int64_t groups, int64_t columns);

@@ -6,17 +6,33 @@
 
 namespace ingot::cuda {
 
-struct ConvProblem {
-  ConvGeometry conv;
-  BufferId input = 0, weights = 0;
-  Expr pixel_stride;
-  int64_t column_stride = 0, channel_stride = 0;  // of the weights, whose taps are neighbours
-  loops::Program epilogue;                        // as a matrix
-  int64_t column_period = INT64_MAX;              // a transposed convolution's columns go tap by tap
-  std::optional<View> windows = {};               // of the input, to be copied into rows first
+/// Where a problem's weights lie in their buffer. Their taps are neighbours.
+struct WeightLayout {
+  int64_t column_stride = 0, channel_stride = 0;
+  /// With pairs of sums, the number of outputs, and the elements from a weight of the first sum to that of the second.
+  int64_t pairs = 0, pair_distance = 0;
+  /// Where columns go phase by phase: for each phase and each tap of it, the stored taps that it is the sum of.
+  std::vector<std::vector<int>> phase_taps = {};
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(column_stride, channel_stride, pairs, pair_distance, phase_taps);
+  }
 };
 
-/// Adds the packed weights and the geometry.
+struct ConvProblem {
+  ConvGeometry conv;
+  BufferId input = 0;
+  Expr input_start, pixel_stride;
+  std::vector<BufferId> weights;  // of one shape, read as if they lay one after another
+  WeightLayout layout;
+  loops::Program epilogue;  // as a matrix
+  EpilogueForm form = {};
+  std::optional<View> windows = {};           // of the input, to be copied into rows first
+  const loops::Program* row_terms = nullptr;  // stores what the epilogue loads for each row; it must run first
+};
+
+/// Adds the packed weights, the geometry, and the row terms if the problem still has them.
 void print_problem(const ConvProblem& problem, int halo_axes, KernelSource& source, KernelBuilder& kernel_builder);
 
 }  // namespace ingot::cuda

@@ -13,7 +13,7 @@ namespace {
 struct Work {
   const Target& target;
   EpilogueCost epilogue;
-  int rank, halo_axes;
+  int rank, halo_axes, sums;
   int64_t positions, columns, row_bytes;
   int64_t groups, shifts;  // K is this many loads of the input, each used for this many taps
   int64_t halo_rows;       // at the largest size
@@ -28,6 +28,12 @@ struct Work {
   int64_t processors(const ConvTiling& t) const {
     constexpr int kUsableOfEleven = 10;  // multiprocessors; estimate
     return t.split_k > 2 ? target.multiprocessors * kUsableOfEleven / 11 : target.multiprocessors;
+  }
+  /// Into which stream-K would divide each tile of the last wave.
+  int64_t stream_parts(const ConvTiling& t) const {
+    const int64_t blocks = target.multiprocessors - target.multiprocessors % t.multicast, rest = tiles(t) % blocks;
+    if (rest == 0 || rest == tiles(t)) return 1;
+    return std::min({blocks / rest, groups, int64_t{ConvTiling::kMostStreamParts}});
   }
   int64_t tiles_per_processor(const ConvTiling& t) const { return ceil_div(tiles(t) * t.split_k, processors(t)); }
 };
@@ -50,6 +56,7 @@ std::optional<Work> work_for(const ConvGeometry& conv, int halo_axes, const Epil
               epilogue,
               conv.rank,
               halo_axes,
+              conv.sums,
               positions.evaluate(sizes),
               conv.columns,
               conv.row_bytes(),
@@ -80,6 +87,7 @@ bool fit_registers(ConvTiling& t, const Work& work) {
           : std::min<int64_t>(Target::kRegisters / 4 / 32 / ceil_div(t.threads() / 32 * t.blocks, 4) / 8 * 8, 248);
   const int64_t sums = t.row_tiles * t.columns / 2, slots = ceil_div(sums / 8, t.split_k);
   int64_t spare = limit - sums - (work.is_quantized ? kOtherRegistersWithScales : kOtherRegisters);
+  spare -= work.epilogue.row_registers * 2 * t.row_tiles + work.epilogue.other_registers;
   if (work.is_fp8) {
     // Unpromoted sums can use some of the epilogue's registers, but not those that it fetches into.
     constexpr int64_t kSharedWithEpilogue = 16;
@@ -195,7 +203,7 @@ double estimate(const ConvTiling& t, const Work& work) {
 
   const double multiply = multiply_cycles(t, work);
   const double finished =
-      t.rows() * t.columns / 8.0 / t.split_k * (work.epilogue.fetched_bytes + work.epilogue.stored_bytes);
+      t.rows() * t.columns / 8.0 / work.sums / t.split_k * (work.epilogue.fetched_bytes + work.epilogue.stored_bytes);
   const double weights = taps * t.columns * row_bytes;
   const double inputs = groups * t.loaded_rows * row_bytes, streamed = t.resident ? 0 : weights;
   const double loads =
@@ -214,7 +222,11 @@ double estimate(const ConvTiling& t, const Work& work) {
   const double steady = std::max({multiply, loads + finished / bytes_per_cycle, (main + finish) / together});
   // With room beside the kernel before, the weights arrive while that one still runs.
   const bool early = t.shared_bytes <= work.target.shared_bytes_for(2) && together == 1;
-  return (early ? 0 : kLoadLatencyCycles) + main + finish + (tiles - 1) * steady;
+  constexpr double kStreamKCycles = 12000;  // for its second launch and its fences
+  // Each part of a divided tile is stored once and loaded once.
+  const double parts = number(work.stream_parts(t)), part_cycles = t.rows() * t.columns * 4 / kLoadBytesPerCycle;
+  const double saved = t.stream_k ? main - main / parts - (1 + parts) * part_cycles - kStreamKCycles : 0;
+  return (early ? 0 : kLoadLatencyCycles) + main + finish + (tiles - 1) * steady - saved;
 }
 
 template <class Visit>
@@ -245,7 +257,7 @@ template <class Factor>
 std::vector<ConvTiling> pick_varied(Ranking ranked, size_t count, Factor factor) {
   const auto kernel = [](const ConvTiling& c) {
     return std::tuple(c.warpgroups, c.row_tiles, c.columns, c.halo_axes, c.split_k, c.consumers, c.multicast,
-                      c.shared_bytes);
+                      c.stream_k, c.shared_bytes);
   };
   std::vector<ConvTiling> chosen;
   while (chosen.size() < count && !ranked.empty()) {
@@ -265,6 +277,7 @@ std::string ConvTiling::name() const {
   if (split_k > 1) text += fmt::format(", split-K {}", split_k);
   if (consumers > 1) text += fmt::format(", {} ping-pong consumers", consumers);
   if (multicast > 1) text += ", multicast";
+  if (stream_k) text += ", stream-K";
   if (registers > 0) text += fmt::format(", {} registers", registers);
   if (blocks > 1) text += fmt::format(", {} blocks", blocks);
   return text + fmt::format(", {}+{} stages{}", input_stages, weight_stages, resident ? ", resident" : "");
@@ -289,7 +302,8 @@ std::vector<ConvTiling> conv_tilings(const ConvGeometry& conv, const EpilogueCos
       if (tiles > processors) offer(t, 1, 2, 1);
       if (tiles > 2 * processors) offer(t, 1, 1, 3);
       for (const int split_k : {2, 3, 4, 6, 8}) {
-        if (split_k > work->groups || tiles * split_k > 2 * processors || t.rows() * t.columns / 256 % split_k != 0)
+        if (conv.sums > 1 || split_k > work->groups || tiles * split_k > 2 * processors ||
+            t.rows() * t.columns / 256 % split_k != 0)
           continue;
         offer(t, split_k, 1, 1);
         offer(t, split_k, 1, 2);
@@ -309,19 +323,22 @@ std::vector<ConvTiling> large_conv_tilings(const ConvGeometry& conv, const Epilo
   if (!is_narrow_float(conv.storage)) return {};
   // What two warpgroups can have beside the feeder, which needs 24 for a matrix and 40 to walk pixels.
   const int registers = conv.rank == 0 ? 240 : 232;
-  constexpr double kLeastCycles = 6000;  // that the tensor cores work; estimate
+  constexpr double kLeastCycles = 6000;   // that the tensor cores work; estimate
+  constexpr double kStreamKShare = 0.96;  // of the cycles, from which it pays for a second launch; estimate
   Ranking ranked;
   for (int halo_axes = 0; halo_axes <= std::min(conv.rank, 2); ++halo_axes) {
     const std::optional<Work> work = work_for(conv, halo_axes, epilogue, sizes, target);
     if (!work) continue;
     const auto offer = [&](ConvTiling t, int multicast) {
       t.consumers = 2 / t.warpgroups, t.multicast = multicast, t.registers = registers;
-      t.band = band_for(t, *work);
+      t.band = band_for(t, *work), t.groups = static_cast<int>(work->groups);
       const int64_t tiles = work->tiles_per_processor(t);
       if (tiles >= t.consumers && 2 * work->tiles(t) > target.multiprocessors &&
           static_cast<double>(tiles) * multiply_cycles(t, *work) > kLeastCycles && fit_registers(t, *work) &&
           fit_shared_memory(t, *work) && keep_apart(t, *work)) {
-        ranked.emplace_back(estimate(t, *work), t);
+        const double cycles = ranked.emplace_back(estimate(t, *work), t).first;
+        t.stream_k = t.consumers == 1 && work->stream_parts(t) > 1;
+        if (estimate(t, *work) < kStreamKShare * cycles) ranked.emplace_back(estimate(t, *work), t);
       }
     };
     for_each_shape(conv, *work, [&](const ConvTiling& t) {

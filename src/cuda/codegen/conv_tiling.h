@@ -7,16 +7,19 @@
 namespace ingot::cuda {
 
 struct ConvTiling {
+  static constexpr int kMostStreamParts = 4;  // of a tile; one block reads them all
+
   int warpgroups = 1, row_tiles = 1, columns = 32, halo_axes = 0, split_k = 1, consumers = 1;
   int blocks = 1;     // resident on a multiprocessor
   int multicast = 1;  // the blocks of a cluster that share their weights
   int registers = 0;  // that setmaxnreg gives a consumer's threads; 0 where it is not used
+  bool stream_k = false;
 
   // The rest follows from those.
   bool resident = false, fetch_columns = false;
   int loaded_rows = 0, stage_taps = 1, input_stages = 1, weight_stages = 1, fetch_ahead = 1, shared_bytes = 0;
   int promoted_columns = 0;  // the width of one fp8 wgmma; 0 where the sums need no promotion
-  int band = 1;              // as in conv.cuh
+  int band = 1, groups = 1;  // as in conv.cuh
 
   int rows() const { return 64 * warpgroups * row_tiles; }
   int threads() const { return 128 * warpgroups * consumers + (registers > 0 ? 128 : 64); }

@@ -35,7 +35,7 @@ std::optional<Match> match_depthwise(const Site& site, const KernelBuilder& kern
   const std::optional<ConvGeometry> conv = task ? geometry_of(*task) : std::nullopt;
   if (!conv || conv->channels != 1 || conv->columns != task->conv.groups) return std::nullopt;
   if (compute_type(conv->storage) != DType::F32 || task->x.is_quantized) return std::nullopt;
-  if (!kernel_builder.is_constant(task->weights.buffer)) return std::nullopt;
+  if (!kernel_builder.is_constant(task->weights.buffer) || !is_whole(task->x)) return std::nullopt;
   // The kernel counts pixels in 32 bits.
   if ((conv->images * product(conv->input)).range().hi > INT32_MAX || conv->positions(0).range().hi > INT32_MAX)
     return std::nullopt;

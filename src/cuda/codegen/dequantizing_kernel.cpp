@@ -80,7 +80,7 @@ Launches emit_dequantizing(const Match& match, const Config& config, KernelBuild
   View a = product.task.a;
   if (a.shape[0] == 1 && a.strides[1] == 1) a.strides[0] = product.depth;
   const int64_t alignment = 16 / static_cast<int64_t>(size_of(a.storage));
-  if (a.strides[1] != 1 || a.strides[0].divisor() % alignment != 0) {
+  if (a.strides[1] != 1 || a.strides[0].divisor() % alignment != 0 || a.start != 0) {
     a = copy_view(a, a.storage, row_major(2), alignment, "rows", launches, kernel_builder);
   }
   KernelSource source(kernel_builder);

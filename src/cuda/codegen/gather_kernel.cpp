@@ -45,7 +45,11 @@ constexpr Tiling kShapes[] = {{4, 2, 4, 64}, {2, 2, 4, 64}, {4, 1, 4, 64}, {4, 1
                               {2, 2, 2, 64}, {4, 1, 4, 32}, {4, 1, 2, 32}, {2, 2, 2, 32}, {4, 1, 1, 32},
                               {2, 2, 1, 32}, {1, 2, 1, 32}, {2, 1, 1, 32}};
 
-bool fits(const Tiling& t, const ConvGeometry& conv, const Target& target) {
+bool fits(const Tiling& t, const ConvProblem& problem, const Target& target) {
+  const ConvGeometry& conv = problem.conv;
+  // With split-K, a loop program runs the epilogue.
+  const bool needs_own_epilogue = conv.sums > 1 || problem.form.moments || !problem.form.predicates.empty();
+  if (t.warp_columns % (32 * int64_t{conv.sums}) != 0 || (t.split_k > 1 && needs_own_epilogue)) return false;
   constexpr int64_t kMostPartialBytes = 64 << 20, kMostShifts = 11, kMostRegisters = 232;
   const WindowAxis& last = conv.axes[2];
   const bool takes_halo = last.stride == 1 && last.size > 1 && last.size <= kMostShifts && last.span() <= t.rows() &&
@@ -110,17 +114,16 @@ loops::Program add_partials(const loops::Program& epilogue, int64_t split_k, loo
   const auto part = [&](int64_t k) { return builder.load(partials, (k * extents[0] + row) * extents[1] + column); };
   loops::Reg total = part(0);
   for (int64_t k = 1; k < split_k; ++k) total = builder.apply(Fn::Add, {total, part(k)});
-  builder.paste(epilogue, {{0, row}, {1, column}}, [&](const loops::Instruction& i) -> std::optional<loops::Reg> {
-    if (i.opcode == loops::Opcode::Store) builder.store(epilogue.operands[i.operand], i.expr, i.args[0], i.data_check);
-    return i.opcode == loops::Opcode::Store || i.opcode == loops::Opcode::Accumulator ? std::optional(total)
-                                                                                      : std::nullopt;
+  builder.paste(epilogue, {{0, row}, {1, column}}, [&](const loops::Instruction& i) {
+    return i.opcode == loops::Opcode::Accumulator ? std::optional(total) : std::nullopt;
   });
   return builder.finish();
 }
 
 void print_input(const ConvProblem& problem, int halo_axes, KernelSource& source) {
   const ConvGeometry& conv = problem.conv;
-  source.accessor("input", problem.input);
+  source.add(fmt::format("INLINE const Element* input() const {{ return static_cast<Element*>({}) + ({}); }}\n",
+                         source.pointer(problem.input), source.index(problem.input_start)));
   source.extents("input_extent", {conv.input[0], conv.input[1], conv.input[2]});
   source.extents("pixel_stride", {problem.pixel_stride});
   const int64_t pixel_bytes = conv.pixel_channels() * static_cast<int64_t>(size_of(conv.storage));
@@ -154,13 +157,14 @@ Launches instantiate(const ConvProblem& problem, const Tiling& t, KernelBuilder&
   Launches launches;
   loops::Program epilogue = problem.epilogue;
   if (t.split_k > 1) {
-    const loops::Operand partials{kernel_builder.scratch(problem.weights, "partial sums", t.partial_bytes(conv))};
+    const loops::Operand partials{kernel_builder.scratch(problem.weights[0], "partial sums", t.partial_bytes(conv))};
     launches = loop_launches(add_partials(epilogue, t.split_k, partials), kernel_builder);
     epilogue = store_partials(extents_of(epilogue.axes), t.split_k, partials);
   }
   constexpr int64_t kUsableRegisters = 236, kMostFetchRegisters = 32;  // of a thread, without spills; estimates
-  const int64_t each = std::max(print_epilogue(epilogue, {}, source).fetched_bytes / 4, 1);
-  const int64_t spare = std::min(kUsableRegisters - t.registers(conv), kMostFetchRegisters);
+  const EpilogueCost cost = print_epilogue(epilogue, problem.form, source);
+  const int64_t each = std::max(cost.fetched_bytes / 4 + cost.row_registers, 1);
+  const int64_t spare = std::min(kUsableRegisters - t.registers(conv) - cost.other_registers, kMostFetchRegisters);
   source.constant("kFetchAhead", std::max<int64_t>(spare / each, 1));
   launches.insert(launches.begin(), source.finish({.function = "gather_conv",
                                                    .blocks = t.blocks(conv),
@@ -179,7 +183,7 @@ std::string name_of_tiling(const TiledConv<Tiling>& tiled) {
   std::string name = fmt::format("mma {}x{}", t.rows(), t.columns());
   if (t.halo_axes > 0) name += ", 1D halo";
   if (t.split_k > 1) name += fmt::format(", split-K {}", t.split_k);
-  return fmt::format("{}, {} stages", name, t.stages);
+  return fmt::format("{}, {} stages{}", name, t.stages, tiled.suffix());
 }
 
 std::vector<Config> tile_for_gather(const ConvProblem& problem, const EpilogueCost& epilogue,
@@ -192,13 +196,17 @@ std::vector<Config> tile_for_gather(const ConvProblem& problem, const EpilogueCo
     for (t.halo_axes = 0; t.halo_axes <= 1; ++t.halo_axes) {
       for (t.split_k = 1; t.split_k <= 8; t.split_k *= 2) {
         for (t.stages = 2; t.stages <= 5; ++t.stages) {
-          if (fits(t, problem.conv, target))
+          if (fits(t, problem, target))
             kinds[t.split_k > 1].emplace(estimate(t, problem.conv, epilogue, request.sizes, target), t);
         }
       }
     }
-    for (const auto& [splits, kind] : kinds)
-      ranked.emplace(kind.begin()->first, TiledConv<Tiling>{&problem, kind.begin()->second});
+    for (const auto& [splits, kind] : kinds) {
+      const auto& [cycles, best] = *kind.begin();
+      const int64_t rounds =
+          ceil_div(best.blocks(problem.conv).evaluate(request.sizes), 2 * int64_t{target.multiprocessors});
+      ranked.emplace(cycles, TiledConv<Tiling>{&problem, best, !splits && inlines_row_terms(problem, rounds)});
+    }
   }
   return best_configs(ranked, request.kernel_builder.breadth(4), name_of_tiling);
 }
@@ -208,10 +216,10 @@ std::vector<Config> gather_configs(const Match& match, const ConfigRequest& requ
 }
 
 Launches emit_gather(const Match&, const Config& config, KernelBuilder& kernel_builder) {
-  const auto& [problem, tiling] = config.as<TiledConv<Tiling>>();
+  const auto& [problem, tiling, inlines_terms] = config.as<TiledConv<Tiling>>();
   Launches launches;
-  const ConvProblem aligned = with_aligned_pixels(*problem, launches, kernel_builder);
-  append(launches, instantiate(aligned, tiling, kernel_builder));
+  const ConvProblem rest = prepared(*problem, inlines_terms, launches, kernel_builder);
+  append(launches, instantiate(rest, tiling, kernel_builder));
   return launches;
 }
 

@@ -137,8 +137,9 @@ Launches emit_cudnn(const Match& match, const Config& config, KernelBuilder& ker
   Launches launches;
   // cuDNN's results have its operands' type, so wide sums need wide copies. tf32 holds every fp16 value exactly.
   const DType storage = algorithm.sums;
-  const View x =
-      storage == task.x.storage ? task.x : copy_view(task.x, storage, layout, 1, "wide", launches, kernel_builder);
+  const View x = storage == task.x.storage && is_whole(task.x)
+                     ? task.x
+                     : copy_view(task.x, storage, layout, 1, "input", launches, kernel_builder);
   View weights = task.weights;
   if (kernel_builder.is_constant(weights.buffer)) {
     const Dims dims = evaluate(weights.shape, kernel_builder.schedule.plan.max);

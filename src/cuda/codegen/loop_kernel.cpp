@@ -10,6 +10,7 @@
 #include "cuda/codegen/programs.h"
 #include "cuda/codegen/reductions.h"
 #include "cuda/codegen/templates.h"
+#include "loops/builder.h"
 #include "loops/transform.h"
 
 namespace ingot::cuda {
@@ -26,6 +27,7 @@ struct Mapping {
   bool inner = false;  // lanes and neighbouring threads run along the loop nests' last axes, not the outer ones
   int lanes = 1, workers = 1;
   int fastest = -1;  // the outer axis that neighbouring threads walk, if it is not the last
+  int patch = 1;     // so many threads go along the last axis first
   bool allows_pdl = true;
 
   bool operator==(const Mapping&) const = default;
@@ -51,8 +53,16 @@ class LoopPrinter {
 
   KernelLaunch launch() {
     std::vector<Axis> axes = counted(program_.axes, outer_);
-    if (mapping_.fastest >= 0)
+    std::string patched;
+    if (mapping_.fastest >= 0) {
+      const Axis last = axes.back(), across{free_id(program_) + 1, mapping_.patch};
+      const Axis patches = axes.back() = {across.id + 1, (last.extent + mapping_.patch - 1) / mapping_.patch};
       std::rotate(axes.begin() + mapping_.fastest, axes.begin() + mapping_.fastest + 1, axes.end());
+      axes.push_back(across);
+      patched =
+          fmt::format("const Index i{0} = {1};\nif (i{0} >= {2}) return;\n", last.id,
+                      source_.index(patches.index() * across.extent + across.index()), source_.index(last.extent));
+    }
     const Expr points = points_of(axes);
     std::string body = fmt::format(
         "using Block = ThreadMapping<{}, {}, {}>;\nINLINE void run() const {{\nwait_for_inputs();\nu32 fired = "
@@ -61,7 +71,8 @@ class LoopPrinter {
         mapping_.threads(), mapping_.workers, mapping_.inner, source_.index(points));
     // Spare threads go along with the rest where there are barriers to reach.
     body += mapping_.workers == 1 ? "if (!inside) return;\n" : "";
-    body += "const bool live = inside && Block::worker() == 0;\n" + decompose("inside ? point : 0", "outer", axes);
+    body += "const bool live = inside && Block::worker() == 0;\n" + decompose("inside ? point : 0", "outer", axes) +
+            patched;
     for (const LoopNest& nest : program_.nests) {
       printer_.set_lanes(outer_);
       body += nest.axes.empty() ? printer_.print(nest.begin, nest.end) : loop(nest);
@@ -215,6 +226,10 @@ std::vector<Mapping> mappings(const Program& program, const Sizes& sizes, const 
     const int turned = transposed_axis(program);
     if (turned >= 0) offer({false, outer_lanes, 1, turned});
     offer({false, outer_lanes, 1});
+    // A warp then touches few lines of memory in either direction.
+    const int patch = outer_lanes > 2 ? 4 : 8;
+    if (turned >= 0 && program.axes.back().extent.evaluate(sizes) >= 4 * int64_t{patch} * outer_lanes)
+      offer({false, outer_lanes, 1, turned, patch});
     return found;
   }
 
@@ -292,7 +307,7 @@ std::vector<Config> spreads(const Program& program, const Sizes& sizes, const Ke
     if (mapping.workers > 1 || mapping.inner) {
       name += fmt::format(", {} threads to a {}", mapping.workers, mapping.inner ? "row" : "column");
     }
-    if (mapping.fastest >= 0) name += ", transposed";
+    if (mapping.fastest >= 0) name += mapping.patch > 1 ? ", transposed in patches" : ", transposed";
     configs.push_back({name, Spread{merged, sizes, 1, mapping}});
   }
   configs.resize(std::min(configs.size(), kernel_builder.breadth(3)));
@@ -339,6 +354,13 @@ Program plain_loops(const Task& task) {
 Launches loop_launches(const Program& program, KernelBuilder& kernel_builder) {
   const std::vector<Config> configs = spreads(program, kernel_builder.schedule.plan.opt, kernel_builder);
   return configs.front().as<Spread>().launches(kernel_builder);
+}
+
+Launches fill_launches(loops::Operand to, const Expr& count, int64_t value, KernelBuilder& kernel_builder) {
+  loops::Builder builder;
+  const Expr index = builder.add_axis(count);
+  builder.store(to, index, builder.literal(to.storage, value));
+  return loop_launches(builder.finish(), kernel_builder);
 }
 
 View copy_view(const View& view, DType storage, const Layout& layout, int64_t alignment, const std::string& use,

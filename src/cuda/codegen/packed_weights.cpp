@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "base/archive.h"
+#include "base/lazy/recipes.h"
 #include "base/tensors.h"
 
 namespace ingot::cuda {
@@ -18,7 +20,7 @@ namespace {
 /// What a PlanConstant's `packing` holds.
 struct Packing {
   int64_t columns = 0, channels = 0, taps = 0, chunks = 0, row_bytes = 0;
-  int64_t column_stride = 0, channel_stride = 0, column_period = 0;
+  WeightLayout layout;
   std::optional<Bands> bands;
 
   int64_t rows() const { return round_up(columns, 32); }
@@ -28,18 +30,46 @@ struct Packing {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(columns, channels, taps, chunks, row_bytes, column_stride, channel_stride, column_period, bands);
+    archive(columns, channels, taps, chunks, row_bytes, layout, bands);
   }
 };
 
+// Where a column's weights start, unless it is padding.
+std::optional<int64_t> start_of(const Packing& p, int64_t column) {
+  const WeightLayout& layout = p.layout;
+  if (layout.pairs == 0) return column < p.columns ? std::optional(column * layout.column_stride) : std::nullopt;
+  const int64_t output = column / 64 * 32 + column % 32;
+  if (output >= layout.pairs) return std::nullopt;
+  return output * layout.column_stride + column / 32 % 2 * layout.pair_distance;
+}
+
+// The weights of all phases, as [column][channel][tap].
+Tensor by_phase(const Packing& p, const Tensor& weights) {
+  const Tensor wide = converted(weights, DType::F32), all(DType::F32, {p.columns, p.channels, p.taps});
+  const int64_t outputs = p.columns * p.taps / std::ssize(p.layout.phase_taps);
+  lazy::in_slabs(p.columns, p.channels * p.taps, [&](int64_t first, int64_t count) {
+    float* to = all.data<float>() + first * p.channels * p.taps;
+    for (int64_t column = first; column < first + count; ++column) {
+      const auto taps = std::span(p.layout.phase_taps).subspan(column / outputs * p.taps, p.taps);
+      const float* from = wide.data<float>() + column % outputs * p.layout.column_stride;
+      for (int64_t channel = 0; channel < p.channels; ++channel, from += p.layout.channel_stride) {
+        for (const std::vector<int>& terms : taps)
+          *to++ = std::accumulate(terms.begin(), terms.end(), 0.0F, [&](float sum, int k) { return sum + from[k]; });
+      }
+    }
+  });
+  return converted(all, weights.dtype());
+}
+
 template <class T>
-void pack_chunk(const Packing p, int64_t chunk, const Tensor& weights, const Tensor& packed) {
-  const int64_t rows = p.rows(), width = p.row_bytes / sizeof(T);
+void pack_chunk(const Packing& p, int64_t chunk, const Tensor& weights, const Tensor& packed) {
+  const int64_t rows = p.rows(), width = p.row_bytes / sizeof(T), channel_stride = p.layout.channel_stride;
   T* const to = packed.data<T>() + chunk * p.taps * rows * width;
   std::memset(to, 0, p.chunk_bytes());
   for (int64_t row = 0; row < rows; ++row) {
     const int64_t column = channel_in_row(row), swizzle = row_swizzle(row, p.row_bytes) / sizeof(T);
-    if (column >= p.columns) continue;
+    const std::optional<int64_t> first_weight = start_of(p, column);
+    if (!first_weight) continue;
     // The chunk's first channel, counted from the first that this column reads.
     int64_t start = chunk * width, channels = p.channels;
     if (p.bands) {
@@ -47,10 +77,10 @@ void pack_chunk(const Packing p, int64_t chunk, const Tensor& weights, const Ten
       channels = p.bands->group_channels;
     }
     const int64_t begin = std::max<int64_t>(-start, 0), end = std::min(width, channels - start);
-    const T* source = weights.data<T>() + column % p.column_period * p.column_stride + column / p.column_period;
+    const T* source = weights.data<T>() + *first_weight;
     for (int64_t tap = 0; tap < p.taps; ++tap) {
       T* line = to + (tap * rows + row) * width;
-      for (int64_t k = begin; k < end; ++k) line[k ^ swizzle] = source[(start + k) * p.channel_stride + tap];
+      for (int64_t k = begin; k < end; ++k) line[k ^ swizzle] = source[(start + k) * channel_stride + tap];
     }
   }
   if constexpr (sizeof(T) == 4) std::transform(to, to + p.taps * rows * width, to, nearest_tf32);
@@ -60,19 +90,25 @@ void pack_chunk(const Packing p, int64_t chunk, const Tensor& weights, const Ten
 
 BufferId add_packed_weights(const ConvProblem& problem, KernelBuilder& kernel_builder) {
   const ConvGeometry& conv = problem.conv;
-  const Packing packing{conv.columns,           conv.channels,         conv.taps(),
-                        conv.chunks(),          conv.row_bytes(),      problem.column_stride,
-                        problem.channel_stride, problem.column_period, conv.bands};
+  const Packing packing{conv.columns,     conv.channels,  conv.taps(), conv.chunks(),
+                        conv.row_bytes(), problem.layout, conv.bands};
   Schedule& schedule = kernel_builder.schedule;
-  return kernel_builder.once(problem.weights, pack(packing), [&] {
-    return schedule.add_constant({*schedule.constant(problem.weights), pack(packing)}, packing.bytes());
+  return kernel_builder.once(problem.weights[0], pack(problem.weights) + pack(packing), [&] {
+    std::vector<LazyTensor> parts;
+    for (const BufferId part : problem.weights) parts.push_back(*schedule.constant(part));
+    return schedule.add_constant({parts.size() > 1 ? lazy::joined(parts, 0) : parts[0], pack(packing)},
+                                 packing.bytes());
   });
 }
 
 Tensor device_bytes(const PlanConstant& constant) {
   Tensor weights = constant.value.get();
   if (constant.packing.empty()) return weights;
-  const auto packing = unpack<Packing>(constant.packing);
+  auto packing = unpack<Packing>(constant.packing);
+  if (!packing.layout.phase_taps.empty()) {
+    weights = by_phase(packing, weights);
+    packing.layout = {packing.channels * packing.taps, packing.taps};
+  }
   Tensor packed(DType::U8, {packing.bytes()});
   std::fill(packed.data() + packing.chunks * packing.chunk_bytes(), packed.data() + packing.bytes(), std::byte{});
   const size_t size = size_of(weights.dtype());

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/levels.h"
+#include "cuda/codegen/gelu.h"
 #include "cuda/codegen/programs.h"
 
 namespace ingot::cuda {
@@ -137,10 +138,48 @@ std::optional<Printer::Fetch> Printer::fetch(Reg load) {
                read(instruction, count, first_lane(instruction.expr)), count * static_cast<int>(size_of(storage))};
 }
 
+// Where the lanes pick fixed elements of a vector or two, as in a rotation of pairs or a slice with a step of 2.
+std::optional<std::string> Printer::print_shuffled_load(Reg reg) {
+  constexpr size_t kMostVectors = 2;
+  const Instruction& load = program_.code[reg];
+  const loops::Operand& from = program_.operands[load.operand];
+  const int64_t count = lanes_.count, vector_bytes = count * static_cast<int64_t>(size_of(from.storage));
+  // A vector must lie wholly in the buffer.
+  if (count < 4 || source_.bytes_of(from.buffer).divisor() % vector_bytes != 0) return std::nullopt;
+  const Expr address = split(load.expr);
+  std::vector<Expr> starts;
+  std::string elements;
+  for (int64_t lane = 0; lane < count; ++lane) {
+    const auto in_lane = [&](const Expr& expr) { return loops::substituted(expr, {{lane_id_, lane}}); };
+    Range least{0, 0};
+    for (const Expr& predicate : load.predicates) {
+      const Range range = in_lane(split(predicate)).range();
+      least = {std::min(least.lo, range.lo), std::min(least.hi, range.hi)};
+    }
+    if (least.hi < 0) {
+      elements += "0, ";
+      continue;
+    }
+    const std::optional<int64_t> offset = (in_lane(address) % count).constant();
+    const Expr start = in_lane(address) - offset.value_or(0);
+    if (least.lo < 0 || !offset || uses_lane(start)) return std::nullopt;
+    const auto vector = std::ranges::find(starts, start) - starts.begin();
+    if (vector == std::ssize(starts)) starts.push_back(start);
+    if (starts.size() > kMostVectors) return std::nullopt;
+    elements += fmt::format("{}(t{}_{}[{}]), ", value_type(load.dtype), reg, vector, *offset);
+  }
+  std::string code;
+  for (size_t k = 0; k < starts.size(); ++k)
+    code += fmt::format("const auto t{}_{} = {};\n", reg, k, read(load, lanes_.count, source_.index(starts[k])));
+  varying_[reg] = true;
+  return code + fmt::format("const {} r{}[] = {{{}}};\n", value_type(load.dtype), reg, elements);
+}
+
 std::string Printer::print_load(Reg reg) {
   const Instruction& load = program_.code[reg];
   const Access kind = access(load);
   if (kind == Access::Scattered) {
+    if (std::optional<std::string> shuffled = print_shuffled_load(reg)) return *shuffled;
     return assign(reg, true, "0") + each_lane(fmt::format("{}r{}[i{}] = {}[0];", condition(load), reg, lane_id_,
                                                           read(load, 1, text(load.expr))));
   }
@@ -171,10 +210,10 @@ std::string Printer::print_check(const Instruction& instruction) {
 
 std::string Printer::print_store(const Instruction& store) {
   const std::string stored = value(store.args[0]);
-  const std::string captured =
-      stores_ == Stores::Made ? "" : each_lane(fmt::format("values[i{}] = cast<f32>({});", lane_id_, stored));
-  if (stores_ == Stores::Captured) return captured;
   const loops::Operand& to = program_.operands[store.operand];
+  const bool captures = stores_ != Stores::Made && captured_.value_or(to.buffer) == to.buffer;
+  const std::string captured = captures ? each_lane(fmt::format("values[i{}] = cast<f32>({});", lane_id_, stored)) : "";
+  if (stores_ == Stores::Captured) return captured;
   const std::string pointer = source_.pointer(to.buffer);
   const std::string_view storage = storage_type(to.storage);
   const Access kind = access(store);
@@ -222,26 +261,10 @@ std::string Printer::number(Reg reg) {
   return source_.factor(static_cast<float>(as_double(number.literal)));
 }
 
-// Once 1 is added, only the absolute error of erf matters, and that of its argument hardly shows.
-std::optional<std::string> Printer::one_plus_erf(const Instruction& sum) const {
-  const auto applies = [](const Instruction& i, Fn fn) { return i.opcode == Opcode::Apply && i.fn == fn; };
-  const auto known = [&](Reg reg) {
-    return program_.code[reg].opcode == Opcode::Literal ? as_double(program_.code[reg].literal) : 0;
-  };
-  if (source_.is_strict() || sum.dtype != DType::F32 || !applies(sum, Fn::Add)) return std::nullopt;
-  for (const int k : {0, 1}) {
-    const Instruction& erf = program_.code[sum.args[k]];
-    if (!applies(erf, Fn::Erf) || known(sum.args[1 - k]) != 1) continue;
-    const Instruction& quotient = program_.code[erf.args[0]];
-    const double inverse = applies(quotient, Fn::Div) ? 1 / known(quotient.args[1]) : 0;
-    if (!std::isnormal(static_cast<float>(inverse))) return fmt::format("one_plus_erf({})", value(erf.args[0]));
-    return fmt::format("one_plus_erf({} * {})", value(quotient.args[0]), literal(DType::F32, inverse));
-  }
-  return std::nullopt;
-}
-
 std::string Printer::apply(const Instruction& apply) const {
-  if (std::optional<std::string> fast = one_plus_erf(apply)) return *fast;
+  const auto name = [&](Reg reg) { return value(reg); };
+  if (std::optional<std::string> fast = source_.is_strict() ? std::nullopt : gelu_call(program_, apply, name))
+    return *fast;
   std::string args;
   for (const Reg arg : apply.args) args += (args.empty() ? "" : ", ") + value(arg);
   return fmt::format("fn_{}({})", info(apply.fn).name, args);
@@ -254,7 +277,8 @@ std::string Printer::print(Reg reg) {
     case Opcode::Literal: return assign(reg, false, number(reg));
     case Opcode::Index: return assign(reg, varies(instruction.expr), text(instruction.expr));
     case Opcode::Load: return print_load(reg);
-    case Opcode::Accumulator: return assign(reg, true, fmt::format("values[i{}]", lane_id_));
+    case Opcode::Accumulator:
+      return assign(reg, true, fmt::format("values[{} + i{}]", 8 * instruction.operand, lane_id_));
     case Opcode::Apply: return assign(reg, varying, apply(instruction));
     case Opcode::Cast: return assign(reg, varying, cast(instruction));
     case Opcode::Bind: return print_bind(reg);

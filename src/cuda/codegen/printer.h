@@ -26,7 +26,8 @@ class Printer {
   void set_lanes(const Lanes& lanes) { lanes_ = lanes; }
   /// Whether stored values go to memory, to the array `values`, or to both.
   enum class Stores : uint8_t { Made, Captured, Both };
-  void set_stores(Stores stores) { stores_ = stores; }
+  /// With a `captured` buffer, only the values that are stored there go to the array.
+  void set_stores(Stores stores, std::optional<BufferId> captured = {}) { stores_ = stores, captured_ = captured; }
 
   std::string print(loops::Reg begin, loops::Reg end);
 
@@ -56,12 +57,12 @@ class Printer {
   std::string each_lane(const std::string& statement) const;
   std::string assign(loops::Reg reg, bool varying, const std::string& expression);
   std::string read(const loops::Instruction& load, int count, const std::string& address);
+  std::optional<std::string> print_shuffled_load(loops::Reg reg);
   std::string print_load(loops::Reg reg);
   std::string print_check(const loops::Instruction& instruction);
   std::string print_store(const loops::Instruction& store);
   std::string cast(const loops::Instruction& cast) const;
   std::string number(loops::Reg reg);
-  std::optional<std::string> one_plus_erf(const loops::Instruction& sum) const;
   std::string apply(const loops::Instruction& apply) const;
   std::string print_bind(loops::Reg reg);
   std::string print(loops::Reg reg);
@@ -72,6 +73,7 @@ class Printer {
   Lanes lanes_;
   int lane_id_ = 0;
   Stores stores_ = Stores::Made;
+  std::optional<BufferId> captured_;
   std::vector<bool> varying_, fetched_;
   std::set<int> bound_, bound_by_lane_;  // Index symbols that Binds define
 };

@@ -15,6 +15,7 @@ class KernelSource {
   explicit KernelSource(KernelBuilder& kernel_builder) : kernel_builder_(kernel_builder) {}
 
   bool is_constant(BufferId buffer) const { return kernel_builder_.is_constant(buffer); }
+  Expr bytes_of(BufferId buffer) const { return kernel_builder_.schedule.plan.buffers[buffer].bytes; }
   bool is_strict() const { return kernel_builder_.schedule.precision == Precision::Fp32; }
   /// The member that holds the buffer's address.
   std::string pointer(BufferId buffer);

@@ -1,6 +1,8 @@
-// The row of the tasks that have no loop program. Each has one way to run, and a read-back launches nothing.
+#include "cuda/codegen/standalone_kernels.h"
+
 #include "base/error.h"
 #include "base/tensors.h"
+#include "cuda/codegen/recurrent_kernel.h"
 #include "cuda/codegen/source.h"
 #include "cuda/codegen/templates.h"
 
@@ -99,6 +101,7 @@ struct Generator {
   Launches operator()(const op::Scan& op) const {
     return scan("scan", op.combine, task.result.shape[0], task.result.shape[1]);
   }
+  Launches operator()(const op::Recurrent&) const { return exact_recurrent_launches(task, kernel_builder); }
   Launches operator()(const op::NonZero&) const { return scan("nonzero", Fn::Add, 1, task.result.shape[0]); }
 
   Launches operator()(const op::Scatter& op) const {
@@ -153,13 +156,16 @@ std::vector<Config> standalone_configs(const Match& match, const ConfigRequest&)
 }
 
 Launches emit_standalone(const Match& match, const Config&, KernelBuilder& kernel_builder) {
-  const Task& task = *match.as<const Task*>();
+  return standalone_launches(*match.as<const Task*>(), kernel_builder);
+}
+
+}  // namespace
+
+Launches standalone_launches(const Task& task, KernelBuilder& kernel_builder) {
   if (const auto* plugin = std::get_if<PluginTask>(&task.work)) return {*plugin};
   const auto* work = std::get_if<StandaloneTask>(&task.work);
   return work != nullptr ? std::visit(Generator{*work, kernel_builder}, work->op) : Launches();
 }
-
-}  // namespace
 
 extern const KernelTemplate kStandalone{"standalone", match_standalone, standalone_configs, emit_standalone};
 

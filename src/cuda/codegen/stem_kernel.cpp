@@ -236,7 +236,8 @@ bool is_stem_pool(const LoopTask& task, const ConvTask& conv) {
 
 std::optional<Match> match_stem(const Site& site, const KernelBuilder& kernel_builder) {
   const auto* conv = site.work<ConvTask>();
-  if (conv == nullptr || !kernel_builder.takes_templates(site.task()) || !is_stem(*conv, kernel_builder))
+  if (conv == nullptr || !is_whole(conv->x) || !kernel_builder.takes_templates(site.task()) ||
+      !is_stem(*conv, kernel_builder))
     return std::nullopt;
   std::span<const Task> before = prologue_of(site);
   if (pieces_of(before, conv->x).size() != 1) before = {};

@@ -5,7 +5,7 @@
 namespace ingot::cuda {
 
 extern const KernelTemplate kWgmmaAttention, kAttention, kStem, kVolume, kWgmmaConv, kGatherConv, kDequantizing,
-    kDepthwise, kCudnnCalls, kCublasCalls, kLoops, kStandalone;
+    kDepthwise, kBatchedMatmul, kRecurrent, kCudnnCalls, kCublasCalls, kLoops, kStandalone;
 
 std::span<const KernelTemplate* const> kernel_templates() {
   static constexpr std::array kTable = {
@@ -16,6 +16,8 @@ std::span<const KernelTemplate* const> kernel_templates() {
       &kWgmmaConv,       // wgmma_kernel.cpp
       &kGatherConv,      // gather_kernel.cpp
       &kDequantizing,    // dequantizing_kernel.cpp
+      &kBatchedMatmul,   // batched_matmul_kernel.cpp
+      &kRecurrent,       // recurrent_kernel.cpp
       &kDepthwise,       // depthwise_kernel.cpp
       &kCudnnCalls,      // library_calls.cpp
       &kCublasCalls,     // library_calls.cpp

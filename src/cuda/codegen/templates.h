@@ -27,12 +27,14 @@ struct Site {
 struct Match {
   std::any problem;              // what the template has learned of them, in a type of its own
   size_t before = 0, after = 0;  // the neighbours that it takes in
-  size_t hidden = 0;             // it does not store the results of the first so many
+  size_t hidden = 0;             // it does not store the results of so many in a row
   bool is_unrivalled = false;    // nothing else is worth timing
   std::string summary = {};      // of the step, in the place of its tasks' summaries
   /// Inputs that are timed with one value throughout, since random ones would be unlike any that users give.
   std::vector<UniformInput> uniform_inputs = {};
+  size_t first_hidden = 0;  // the place among the covered tasks from which `hidden` counts
 
+  bool hides(size_t place) const { return place >= first_hidden && place < first_hidden + hidden; }
   template <class Problem>
   const Problem& as() const {
     return std::any_cast<const Problem&>(problem);

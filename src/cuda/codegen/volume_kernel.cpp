@@ -176,7 +176,7 @@ bool suits_volume(const ConvTask& conv, const Target& target) {
 
 std::optional<Match> match_volume(const Site& site, const KernelBuilder& kernel_builder) {
   const auto* conv = site.work<ConvTask>();
-  if (conv == nullptr || !kernel_builder.takes_templates(site.task()) ||
+  if (conv == nullptr || !is_whole(conv->x) || !kernel_builder.takes_templates(site.task()) ||
       !kernel_builder.is_constant(conv->weights.buffer) || !suits_volume(*conv, kernel_builder.target)) {
     return std::nullopt;
   }

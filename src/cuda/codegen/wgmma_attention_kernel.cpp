@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/tensors.h"
 #include "cuda/codegen/attention_match.h"
+#include "loops/queries.h"
 
 namespace ingot::cuda {
 namespace {
@@ -52,6 +53,42 @@ bool are_plain(const loops::Program& weights) {
   });
 }
 
+// The loads of the logits that repeat from one step of so many keys to the next, as those of a position bias by an
+// image's columns do. They are made once for each tile.
+std::vector<loops::Reg> periodic_loads(const Attention& attention, int64_t keys) {
+  const loops::Program& logits = attention.logits;
+  const loops::Axis &key = logits.axes[2], own{loops::free_id(logits), keys};
+  const loops::Axis step{own.id + 1, attention.keys() / keys};
+  std::vector<loops::Reg> found;
+  if (attention.keys().divisor() % keys != 0 || step.extent.range().hi < 2) return found;
+  for (loops::Reg reg = 0; reg < std::ssize(logits.code); ++reg) {
+    const loops::Instruction& load = logits.code[reg];
+    if (load.opcode == loops::Opcode::Load && load.expr.uses(key.symbol()) &&
+        !loops::substituted(load.expr, {{key.id, step.index() * keys + own.index()}}).uses(step.symbol())) {
+      found.push_back(reg);
+    }
+  }
+  return found;
+}
+
+void print_logits(const Attention& attention, int64_t keys, KernelSource& source) {
+  const loops::Program& logits = attention.logits;
+  Printer printer(logits, source);
+  printer.set_lanes(lanes_along(logits.axes[2], 2));
+  printer.set_stores(Printer::Stores::Captured);
+  std::string fields, fetches;
+  for (const loops::Reg reg : periodic_loads(attention, keys)) {
+    if (const std::optional<Printer::Fetch> fetch = printer.fetch(reg)) {
+      fields += fmt::format("{} r{};\n", fetch->type, reg);
+      fetches += fmt::format("fetched.r{} = {};\n", reg, fetch->expression);
+    }
+  }
+  source.add(fmt::format(
+      "struct Periodic {{\n{0}}};\nINLINE void fetch_periodic(Periodic& fetched, {1}) const {{\n{2}}}\n"
+      "INLINE void logits(f32* values, const Periodic& fetched, bool live, {1}, u32& fired) const {{\n{3}}}\n",
+      fields, "Index i0, Index i1, Index i2", fetches, printer.print(0, static_cast<loops::Reg>(logits.code.size()))));
+}
+
 // A thread's registers beside those that it holds; estimates, which the tests check for spills.
 int64_t other_registers(const Attention& attention, const KernelBuilder& kernel_builder) {
   constexpr int64_t kPlain = 32, kWithSpans = 40, kWithPrograms = 72;
@@ -65,14 +102,17 @@ int64_t other_registers(const Attention& attention, const KernelBuilder& kernel_
 double estimate(const WgmmaAttentionTiling& t, const Attention& attention, const Sizes& sizes, const Target& target) {
   // For one warpgroup. The tensor cores' rate is the hardware's, and the rest are estimates.
   constexpr double kProductsPerCycle = 32, kSoftmaxCyclesPerKey = 4.5, kStepCycles = 100, kTileCycles = 1200;
-  constexpr double kUnhiddenShare = 0.8;  // of the shorter of the multiplies and the softmax, with one consumer
+  constexpr double kUnhiddenShare = 0.8;   // of the shorter of the multiplies and the softmax, with one consumer
+  constexpr double kLoadCyclesPerKey = 2;  // that periodic loads save
 
   const auto number = [](int64_t value) { return static_cast<double>(value); };
   const int64_t tiles = ceil_div(t.tiles(attention).evaluate(sizes), target.multiprocessors);
   const double steps = number(ceil_div(attention.keys().evaluate(sizes), t.keys));
   const double consumers = number(t.warpgroups * std::clamp<int64_t>(tiles, 1, t.blocks));
   const double multiply = number(t.keys * (round_up(t.depth, 16) + t.tile_columns)) / kProductsPerCycle;
-  const double softmax = kSoftmaxCyclesPerKey * number(t.keys);
+  const double softmax = (kSoftmaxCyclesPerKey -
+                          kLoadCyclesPerKey * std::min(number(std::ssize(periodic_loads(attention, t.keys))), 1.0)) *
+                         number(t.keys);
   const double step =
       kStepCycles + std::max(multiply, softmax) + std::min(multiply, softmax) * kUnhiddenShare / consumers;
   return number(tiles * t.warpgroups) * (steps * step + kTileCycles / consumers);
@@ -141,7 +181,7 @@ Launches emit_wgmma_attention(const Match& match, const Config& config, KernelBu
   source.constant("kTileColumns", t.tile_columns);
   source.constant("kSharedBytes", t.shared_bytes());
   source.constant("kPlainWeights", int{are_plain(attention.weights)});
-  print_program("logits", attention.logits, 2, Printer::Stores::Captured, source);
+  print_logits(attention, t.keys, source);
   source.constant("kKeyLanes", print_program("weights", attention.weights, 2, Printer::Stores::Captured, source));
   source.constant("kLanes", print_program("finish", attention.epilogue, 4, Printer::Stores::Made, source));
   launches.emplace_back(source.finish(

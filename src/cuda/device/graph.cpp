@@ -34,11 +34,8 @@ KernelGraph::KernelGraph(const Gpu& gpu, std::span<const KernelNode> nodes, cons
   for (size_t i = 0; i < nodes.size(); ++i) {
     const CUDA_KERNEL_NODE_PARAMS parameters = arguments_.fill(nodes[i], scalars, addresses);
     check(driver().cuGraphAddKernelNode(&nodes_[i], source, nullptr, 0, &parameters), kBuilding);
-    if (nodes[i].launch->cluster > 1) {
-      const CUlaunchAttributeValue cluster = cluster_dimension(nodes[i]);
-      check(driver().cuGraphKernelNodeSetAttribute(nodes_[i], CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &cluster),
-            kBuilding);
-    }
+    if (const std::optional<CUlaunchAttribute> attribute = grouping_of(nodes[i]))
+      check(driver().cuGraphKernelNodeSetAttribute(nodes_[i], attribute->id, &attribute->value), kBuilding);
     CUgraphEdgeData edge{};
     if (nodes[i].uses_pdl) {
       edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;

@@ -11,7 +11,8 @@ class KernelGraph {
  public:
   /// What an executable graph keeps for good of a node. A patch can change all else, the function too.
   static std::array<intptr_t, 2> fixed_traits(const KernelNode& node) {
-    return {2 * node.launch->cluster + int{node.uses_pdl}, reinterpret_cast<intptr_t>(node.footprint)};
+    return {4 * node.launch->cluster + 2 * int{node.launch->is_cooperative} + int{node.uses_pdl},
+            reinterpret_cast<intptr_t>(node.footprint)};
   }
 
   KernelGraph(const Gpu& gpu, std::span<const KernelNode> nodes, const Scalars& scalars, Addresses addresses);

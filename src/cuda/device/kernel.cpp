@@ -85,10 +85,12 @@ CUDA_KERNEL_NODE_PARAMS KernelArguments::fill(const KernelNode& node, const Scal
           .kernelParams = pointers_.data()};
 }
 
-CUlaunchAttributeValue cluster_dimension(const KernelNode& node) {
-  CUlaunchAttributeValue value{};
-  value.clusterDim = {static_cast<unsigned>(node.launch->cluster), 1, 1};
-  return value;
+std::optional<CUlaunchAttribute> grouping_of(const KernelNode& node) {
+  if (node.launch->is_cooperative)
+    return CUlaunchAttribute{.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}};
+  if (node.launch->cluster == 1) return std::nullopt;
+  return CUlaunchAttribute{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+                           .value = {.clusterDim = {static_cast<unsigned>(node.launch->cluster), 1, 1}}};
 }
 
 void launch_kernel(const KernelNode& node, const CUDA_KERNEL_NODE_PARAMS& parameters, CUstream stream) {
@@ -98,10 +100,7 @@ void launch_kernel(const KernelNode& node, const CUDA_KERNEL_NODE_PARAMS& parame
     attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attributes[count++].value.programmaticStreamSerializationAllowed = 1;
   }
-  if (node.launch->cluster > 1) {
-    attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-    attributes[count++].value = cluster_dimension(node);
-  }
+  if (const std::optional<CUlaunchAttribute> grouping = grouping_of(node)) attributes[count++] = *grouping;
   const CUlaunchConfig config{
       parameters.gridDimX, 1,    1, parameters.blockDimX, 1, 1, parameters.sharedMemBytes, stream,
       attributes.data(),   count};

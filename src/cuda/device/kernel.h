@@ -54,8 +54,8 @@ class KernelArguments {
   std::vector<void*> pointers_;
 };
 
-/// For CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION.
-CUlaunchAttributeValue cluster_dimension(const KernelNode& node);
+/// Says which blocks must run together: those of a cluster, or all.
+std::optional<CUlaunchAttribute> grouping_of(const KernelNode& node);
 
 /// Without a graph.
 void launch_kernel(const KernelNode& node, const CUDA_KERNEL_NODE_PARAMS& parameters, CUstream stream);

@@ -5,6 +5,9 @@
 // from its logits, rescales its sums whenever that grows, and divides them by the total weight at the end. Tiles of
 // keys that a mask hides from all of the block's queries are left out.
 //
+// With kParts, so many blocks divide those keys. Each stores its rows' sums, peaks and totals for the next kernel to
+// merge.
+//
 // Shared memory: [queries][keys, values][the next keys, values]. Rows have 16 spare bytes, which spreads them over the
 // banks.
 #pragma once
@@ -21,15 +24,15 @@ class Attention {
  public:
   static INLINE void run(const P& p) {
     extern __shared__ __align__(128) char memory[];
-    const u32 across = (p.queries() + kRows - 1) / kRows, tile = blockIdx.x / kColumnTiles;
+    const u32 across = (p.queries() + kRows - 1) / kRows, block = blockIdx.x / P::kParts, tile = block / kColumnTiles;
     // A causal mask leaves the last queries the most keys, so they go first.
-    const u32 heads = gridDim.x / kColumnTiles / across;
+    const u32 heads = gridDim.x / P::kParts / kColumnTiles / across;
     Attention{p,
               memory,
               shared_address(memory),
               P::kSpansVary ? tile % heads : tile / across,
               (P::kSpansVary ? across - 1 - tile / heads : tile % across) * kRows,
-              blockIdx.x % kColumnTiles * P::kTileColumns}
+              block % kColumnTiles * P::kTileColumns}
         .attend();
   }
 
@@ -161,6 +164,16 @@ class Attention {
     }
   }
 
+  // Parts lie as [head][query][part][the sums, and then these three numbers].
+  INLINE void store_part(Sums& sums, int index, float3 numbers) const {
+    f32* const to = static_cast<f32*>(p.parts()) +
+                    ((i64(head) * p.queries() + query(index)) * P::kParts + blockIdx.x % P::kParts) * P::kPartFloats;
+    UNROLL for (int item = 0; item < P::kTileColumns / 4; ++item) {
+      if (first_column + column_of(item) < P::kColumns) to[first_column + column_of(item)] = *find(sums, index, item);
+    }
+    if (first_column + threadIdx.x % 4 == 0) *reinterpret_cast<float3*>(to + P::kColumns) = numbers;
+  }
+
   // A row without a finite largest logit has only NaN for probabilities, which the model may have replaced by zero.
   INLINE void finish(Sums& sums, int index, Row row, u32& fired) const {
     UNROLL for (int step = 1; step < 4; step *= 2) {
@@ -169,6 +182,7 @@ class Attention {
     }
     if (query(index) >= p.queries()) return;
     const f32 share = __fdividef(1, row.total), lost = __uint_as_float(row.keeps_nan ? 0x7fffffff : 0);
+    if constexpr (P::kParts > 1) return store_part(sums, index, {row.peak, row.total, lost});
     UNROLL for (int item = 0; item < P::kTileColumns / 4; item += P::kLanes) {
       f32* values = find(sums, index, item);
       UNROLL for (int i = 0; i < P::kLanes; ++i) values[i] = row.total > 0 ? values[i] * share : lost;
@@ -183,8 +197,13 @@ class Attention {
     stage_rows<kRows, kKeyBytes, false>(base, p.q(head, first_query), p.q_stride(), p.queries() - first_query,
                                         P::kDepth * kItemBytes);
     const KeySpan span = span_of_queries<kRows>(p, head, first_query);
-    const u32 begin = u32(span.begin) / P::kKeys * P::kKeys, end = span.end;
-    stage_keys(begin);
+    u32 begin = u32(span.begin) / P::kKeys * P::kKeys, end = span.end;
+    if constexpr (P::kParts > 1) {
+      const u32 each = (end - begin + P::kParts * P::kKeys - 1) / (P::kParts * P::kKeys) * P::kKeys;
+      begin += blockIdx.x % P::kParts * each;
+      end = min(end, begin + each);
+    }
+    if (P::kParts == 1 || begin < end) stage_keys(begin);
     const u32 queries = base + (threadIdx.x / 32 * 16 * P::kRowTiles + left_row()) * kKeyPitch + left_part() * 16;
     Sums sums = {};
     Row rows[2 * P::kRowTiles];

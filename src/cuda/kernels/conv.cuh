@@ -10,6 +10,9 @@
 // multicast, a cluster takes tiles that lie below one another. Tiles go column by column through bands of kBand
 // clusters' rows, so that weights too large for L2 are read from memory once for each band.
 //
+// With kStreamK, the tiles of a last wave that would leave half of the blocks idle are divided along K. Their sums meet
+// in global memory, where the last warp to arrive adds them in a fixed order, so no block waits for another.
+//
 // Shared memory: [the mainloop's, with the partial sums as its scratch][their barrier].
 #pragma once
 
@@ -48,7 +51,8 @@ class Conv {
  private:
   static constexpr int kWarps = 4 * P::kWarpgroups, kAllWarps = kWarps * P::kConsumers;
   static constexpr int kRows = 64 * P::kWarpgroups * P::kRowTiles;
-  static constexpr int kColumnTiles = (P::kColumns + P::kTileColumns - 1) / P::kTileColumns;
+  static constexpr int kOutputs = P::kTileColumns / P::kSums;  // in a row of a tile
+  static constexpr int kColumnTiles = (P::kColumns + kOutputs - 1) / kOutputs;
   static constexpr int kShifts = (P::kHaloAxes > 1 ? P::taps(1) : 1) * (P::kHaloAxes > 0 ? P::taps(2) : 1);
   static constexpr int kLoadedTaps = P::taps(0) * P::taps(1) * P::taps(2) / kShifts;
   static constexpr int kGroups = P::kChunks * kLoadedTaps;
@@ -61,13 +65,13 @@ class Conv {
   static constexpr int kPartialsAt = Loop::kScratchAt, kTapBytes = Loop::kTapBytes;
   static_assert(Loop::kSharedBytes + 8 <= P::kSharedBytes);
 
-  // A unit is one warp's 8 rows by 32 columns. Each warp computes kUnits of them, and finishes up to kSlots.
-  static constexpr int kStrips = 2 * P::kRowTiles, kUnits = kStrips * P::kTileColumns / 32;
+  // A unit is one warp's 8 rows by 32 outputs. Each warp computes kUnits of them, and finishes up to kSlots.
+  static constexpr int kStrips = 2 * P::kRowTiles, kUnits = kStrips * kOutputs / 32;
   static constexpr int kOwnedUnits = kWarps * kUnits / P::kSplitK, kSlots = (kOwnedUnits + kWarps - 1) / kWarps;
   static constexpr int kAhead = P::kFetchAhead < kSlots ? P::kFetchAhead : kSlots;
   // The largest tiles start with few registers to fetch into, and each finished slot frees those of its sums.
   static constexpr int kFetchesPerSlot = P::kRegisters > 0 ? 2 : 1;
-  static_assert(kWarps * kUnits % P::kSplitK == 0);
+  static_assert(kWarps * kUnits % P::kSplitK == 0 && (P::kSums == 1 || P::kSplitK == 1));
 
   INLINE Loop loop() const { return {base}; }
   INLINE u32 partials_full() const { return base + Loop::kSharedBytes; }
@@ -83,11 +87,32 @@ class Conv {
     const u32 rest = cluster - first * kColumnTiles, count = P::kBand > 1 ? min(P::kBand, cluster_rows() - first) : 1;
     return ((first + rest % count) * P::kMulticast + place % P::kMulticast) * kColumnTiles + rest / count;
   }
+  // A block's places count the whole tiles, and then the divided ones part by part.
+  INLINE u32 divided_tiles() const {
+    if constexpr (P::kStreamK) return p.stream_k(0);
+    return 0;
+  }
+  INLINE u32 parts() const {
+    if constexpr (P::kStreamK) return p.stream_k(1);
+    return 1;
+  }
+  INLINE u32 whole_tiles() const { return tiles() - divided_tiles(); }
+  INLINE u32 places() const { return whole_tiles() + divided_tiles() * parts(); }
+
+  struct Work {
+    u32 tile, first_group, end_group;
+  };
+
+  INLINE Work work_at(u32 place) const {
+    if (!P::kStreamK || place < whole_tiles()) return {tile_at(place), first_group(rank()), first_group(rank() + 1)};
+    const u32 part = (place - whole_tiles()) / max(divided_tiles(), 1);
+    return {tile_at(place - part * divided_tiles()), part * kGroups / parts(), (part + 1) * kGroups / parts()};
+  }
   static INLINE u32 rank() { return blockIdx.x % P::kSplitK; }
   static INLINE u32 first_tile(int consumer) { return blockIdx.x / P::kSplitK + consumer * gridDim.x; }
   static INLINE u32 tile_step() { return gridDim.x * P::kConsumers; }
   static INLINE u32 feeding_step() { return gridDim.x * Loop::kInputRings; }
-  static INLINE int first_group(u32 rank) { return rank * kGroups / P::kSplitK; }
+  static INLINE u32 first_group(u32 rank) { return rank * kGroups / P::kSplitK; }
 
   INLINE void init_barriers() const {
     loop().init_barriers();
@@ -99,11 +124,12 @@ class Conv {
     typename Loop::WeightRing ring;
     constexpr u32 kOwnBytes = kTapBytes / P::kMulticast;
     const u32 own = blockIdx.x % P::kMulticast * kOwnBytes;
-    for (u32 next = first_tile(0); next < tiles(); next += feeding_step()) {
-      const char* columns = static_cast<const char*>(p.weights()) + tile_at(next) % kColumnTiles * kTapBytes + own;
-      const int end = first_group(rank() + 1) * kShifts;
+    for (u32 next = first_tile(0); next < places(); next += feeding_step()) {
+      const Work work = work_at(next);
+      const char* columns = static_cast<const char*>(p.weights()) + work.tile % kColumnTiles * kTapBytes + own;
+      const int end = work.end_group * kShifts;
 #pragma unroll 1
-      for (int tap = first_group(rank()) * kShifts; tap < end; tap += P::kStageTaps, ring.advance()) {
+      for (int tap = work.first_group * kShifts; tap < end; tap += P::kStageTaps, ring.advance()) {
         loop().load_weights(ring, [&](u32 to, u32 barrier) {
           UNROLL for (int i = 0; i < P::kStageTaps; ++i) {
             const char* from = columns + i64(tap + i) * P::kPackedColumns * P::kRowBytes;
@@ -123,8 +149,9 @@ class Conv {
   INLINE void feed_inputs(const TensorMap& map, int consumer) const {
     typename Loop::InputRing ring;
     wait_for_inputs();
-    for (u32 next = first_tile(consumer); next < tiles(); next += feeding_step()) {
-      const u32 tile = tile_at(next), row_tile = tile / kColumnTiles;
+    for (u32 next = first_tile(consumer); next < places(); next += feeding_step()) {
+      const Work work = work_at(next);
+      const u32 tile = work.tile, row_tile = tile / kColumnTiles;
       const u32 position = (P::kMulticast > 1 ? min(row_tile, row_tiles() - 1) : row_tile) * kRows;
       const u32 first_channel = P::first_channel(tile % kColumnTiles * P::kTileColumns);
       u32 image = position;
@@ -133,7 +160,7 @@ class Conv {
         at[axis] = int(image % p.walked(axis)) * P::stride(axis) - P::before(axis);
       }
 #pragma unroll 1
-      for (u32 group = first_group(rank()); group < first_group(rank() + 1); ++group, ring.advance()) {
+      for (u32 group = work.first_group; group < work.end_group; ++group, ring.advance()) {
         const int channel = first_channel + group / kLoadedTaps * (P::kRowBytes / sizeof(typename P::Element));
         u32 tap = group % kLoadedTaps * kShifts;
         u16 offset[3];
@@ -161,7 +188,7 @@ class Conv {
     const u32 strip = unit % kStrips;
     const u32 position = tile / kColumnTiles * kRows + (source / 4 * P::kRowTiles + strip / 2) * 64 + source % 4 * 16 +
                          strip % 2 * 8 + lane / 4;
-    const int column = tile % kColumnTiles * P::kTileColumns + unit / kStrips * 32 + lane % 4 * 8;
+    const int column = tile % kColumnTiles * kOutputs + unit / kStrips * 32 + lane % 4 * 8;
     const bool inside = position < positions() && (kOwnedUnits % kWarps == 0 || owned < kOwnedUnits);
     if constexpr (P::kHaloAxes == 0) return {inside ? int(position) : -1, column};
     const u32 w = position % p.walked(2), line = position / p.walked(2), h = line % p.walked(1);
@@ -169,7 +196,7 @@ class Conv {
     return {inside && w < p.extent(2) && h < p.extent(1) ? row : -1, column};
   }
 
-  static INLINE void read_unit(const Sums& sums, int unit, f32 (&values)[8]) {
+  static INLINE void read_unit(const Sums& sums, int unit, f32 (&values)[8 * P::kSums]) {
     eight_channels(sums[unit % kStrips / 2], unit % 2, unit / kStrips, values);
   }
 
@@ -178,7 +205,7 @@ class Conv {
     UNROLL for (int unit = 0; unit < kUnits; ++unit) {
       const u32 dealt = warp * kUnits + unit, owner = dealt % P::kSplitK;
       const u32 to = in_block(base + kPartialsAt + (dealt - owner + rank()) * 1024 + threadIdx.x % 32 * 16, owner);
-      f32 values[8];
+      f32 values[8 * P::kSums];
       read_unit(sums, unit, values);
       UNROLL for (int half = 0; half < 2; ++half)
           send_four(to + half * 512, values + half * 4, in_block(partials_full(), owner));
@@ -197,6 +224,43 @@ class Conv {
     }
   }
 
+  // Says whether this warp came last, and so has the whole sums. Parts lie as [place][warp][four sums][lane].
+  INLINE bool add_parts(Sums& sums, u32 place, u32 warp) const {
+    constexpr int kFours = sizeof(Sums) / 16, kRowFours = kFours / P::kRowTiles;
+    const auto part_at = [&](u32 at) {
+      return static_cast<float4*>(p.part_sums()) + (at * kWarps + warp) * kFours * 32 + threadIdx.x % 32;
+    };
+    const auto four = [&](int i) { return sums[i / kRowFours] + i % kRowFours * 4; };
+    UNROLL for (int i = 0; i < kFours; ++i)
+        __stcg(part_at(place) + i * 32, {four(i)[0], four(i)[1], four(i)[2], four(i)[3]});
+    __threadfence();
+    __syncwarp();
+    place %= divided_tiles();
+    u32 earlier = 0;
+    if (threadIdx.x % 32 == 0) earlier = atomicAdd(static_cast<u32*>(p.arrivals()) + place * kWarps + warp, 1);
+    if (__shfl_sync(~0U, earlier, 0) + 1 < parts()) return false;
+    __threadfence();
+    UNROLL for (int i = 0; i < 4 * kFours; ++i) four(i / 4)[i % 4] = 0;
+#pragma unroll 1
+    for (; place < parts() * divided_tiles(); place += divided_tiles()) {
+      UNROLL for (int i = 0; i < kFours; ++i) {
+        const float4 part = __ldcg(part_at(place) + i * 32);
+        four(i)[0] += part.x, four(i)[1] += part.y, four(i)[2] += part.z, four(i)[3] += part.w;
+      }
+    }
+    return true;
+  }
+
+  // For the rows that this warp finishes. Each tile of those rows stores the same terms.
+  INLINE void store_row_terms(u32 tile, u32 warp) const {
+    constexpr int kDistinct = P::kSplitK > 1 ? kSlots : kStrips;
+#pragma unroll 1
+    for (int slot = threadIdx.x % 4; slot < kDistinct; slot += 4) {
+      if (const int row = place(tile, warp, slot).row; row >= 0) p.store_row_terms(row);
+    }
+    __syncwarp();
+  }
+
   INLINE void consume(int consumer, int warp) const {
     typename Loop::InputRing inputs;
     typename Loop::WeightRing weights;
@@ -204,24 +268,29 @@ class Conv {
     Loop::begin_turns(consumer, inputs, weights, kGroups);
     wait_for_inputs();
 #pragma unroll 1
-    for (u32 next = first_tile(consumer); next < tiles(); next += tile_step()) {
-      const u32 tile = tile_at(next);
+    for (u32 next = first_tile(consumer); next < places(); next += tile_step()) {
+      const Work work = work_at(next);
+      const u32 tile = work.tile;
+      if constexpr (P::kRowTerms) store_row_terms(tile, warp);
       EpilogueFragment<P> fragments[kSlots];
       const auto fetch = [&](int slot) {
         const Place at = place(tile, warp, slot);
-        fragments[slot].fetch(p, at.row, at.column);
+        fragments[slot].fetch(p, at.row, at.column,
+                              P::kSplitK == 1 && slot >= kStrips ? &fragments[slot % kStrips] : nullptr);
       };
       UNROLL for (int slot = 0; slot < kAhead; ++slot) fetch(slot);
 
       Sums sums = {};
-      loop().accumulate(sums, consumer, warp, inputs, weights, first_group(rank()), first_group(rank() + 1),
-                        [&](int tap) -> u32 {
-                          return tap / P::taps(2) * P::dilation(1) * p.walked(2) + tap % P::taps(2) * P::dilation(2);
-                        });
+      loop().accumulate(sums, consumer, warp, inputs, weights, work.first_group, work.end_group, [&](int tap) -> u32 {
+        return tap / P::taps(2) * P::dilation(1) * p.walked(2) + tap % P::taps(2) * P::dilation(2);
+      });
       if constexpr (P::kSplitK > 1) send_partials(sums, warp);
+      if constexpr (P::kStreamK) {
+        if (next >= whole_tiles() && !add_parts(sums, next - whole_tiles(), warp)) break;
+      }
 
       UNROLL for (int slot = 0; slot < kSlots; ++slot) {
-        f32 values[8];
+        f32 values[8 * P::kSums];
         if constexpr (P::kSplitK > 1) {
           if (slot * kWarps + warp >= kOwnedUnits) break;
           add_partials(slot * kWarps + warp, values);

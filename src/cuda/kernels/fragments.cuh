@@ -46,10 +46,11 @@ INLINE u32 swizzle(u32 row, u32 part) {
 }
 
 // A thread's sums for row `lane / 4 + 8 * half` of its warp's 16. The weights' rows are packed in such an order
-// that these are the 8 neighbouring channels from `32 * group + 8 * (lane % 4)` on.
-template <class S, int N>
-INLINE void eight_channels(const S (&sums)[N], int half, int group, f32 (&values)[8]) {
-  UNROLL for (int i = 0; i < 8; ++i) values[i] = sums[group * 16 + i / 2 * 4 + half * 2 + i % 2];
+// that these are the 8 neighbouring channels from `32 * group + 8 * (lane % 4)` on. With room for 16 values, a group
+// is two such runs of 32.
+template <class S, int N, int Values>
+INLINE void eight_channels(const S (&sums)[N], int half, int group, f32 (&values)[Values]) {
+  UNROLL for (int i = 0; i < Values; ++i) values[i] = sums[group * 2 * Values + i / 2 * 4 + half * 2 + i % 2];
 }
 
 }  // namespace ingot

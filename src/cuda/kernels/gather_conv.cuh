@@ -33,14 +33,14 @@ class GatherConv {
   using Index = typename P::Index;
   static constexpr int kThreads = 32 * P::kWarpsDown * P::kWarpsAcross, kRows = 16 * P::kRowTiles * P::kWarpsDown;
   static constexpr int kWarpColumns = P::kTileColumns / P::kWarpsAcross;
-  static constexpr int kColumnTiles = (P::kColumns + P::kTileColumns - 1) / P::kTileColumns;
+  static constexpr int kColumnTiles = (P::kColumns * P::kSums + P::kTileColumns - 1) / P::kTileColumns;
   static constexpr int kShifts = P::kHaloAxes > 0 ? P::taps(2) : 1;
   static constexpr int kLoadedTaps = P::taps(0) * P::taps(1) * P::taps(2) / kShifts, kGroups = P::kChunks * kLoadedTaps;
   static constexpr int kParts = P::kRowBytes / 16, kRoundRows = kThreads / kParts;
   static constexpr int kRounds = (P::kLoadedRows + kRoundRows - 1) / kRoundRows;
   static constexpr int kInputBytes = (P::kLoadedRows * P::kRowBytes + 127) / 128 * 128;
   static constexpr int kTapBytes = P::kTileColumns * P::kRowBytes, kStageBytes = kInputBytes + kShifts * kTapBytes;
-  static constexpr int kSlots = 2 * P::kRowTiles * kWarpColumns / 32;
+  static constexpr int kAcross = kWarpColumns / P::kSums / 32, kSlots = 2 * P::kRowTiles * kAcross;
   static constexpr int kAhead = P::kFetchAhead < kSlots ? P::kFetchAhead : kSlots;
 
   using Sums = Sum<T>[P::kRowTiles][kWarpColumns / 2];
@@ -86,8 +86,8 @@ class GatherConv {
       UNROLL for (int axis = 0; axis < 3; ++axis) {
         if (P::padded(axis)) inside &= u32(sources[round].at[axis] + offset[axis]) < p.input_extent(axis);
       }
-      stage_part(own + round * kRoundRows * P::kRowBytes,
-                 static_cast<const T*>(p.input()) + (inside ? sources[round].element + shift : 0), inside ? bytes : 0);
+      stage_part(own + round * kRoundRows * P::kRowBytes, p.input() + (inside ? sources[round].element + shift : 0),
+                 inside ? bytes : 0);
     }
     UNROLL for (int i = 0; i < kShifts; ++i) {
       const i64 row = i64(group * kShifts + i) * P::kPackedColumns + first_column;
@@ -108,16 +108,25 @@ class GatherConv {
     }
   }
 
-  // A slot is the warp's 8 rows by 32 columns.
+  // A slot is the warp's 8 rows by 32 outputs.
   INLINE int column_of(int slot) const {
-    return first_column + warp_column() + slot % (kWarpColumns / 32) * 32 + threadIdx.x % 4 * 8;
+    return (first_column + warp_column()) / P::kSums + slot % kAcross * 32 + threadIdx.x % 4 * 8;
   }
   INLINE int row_of(int slot) const {
-    const u32 position = first_position + warp_row() + slot / (kWarpColumns / 32) * 8 + threadIdx.x % 32 / 4;
+    const u32 position = first_position + warp_row() + slot / kAcross * 8 + threadIdx.x % 32 / 4;
     const u32 lines = p.images() * p.extent(0) * p.extent(1), before = rank * lines * p.extent(2);
     if constexpr (P::kHaloAxes == 0) return position < lines * p.extent(2) ? int(before + position) : -1;
     const u32 line = position / p.walked(2), w = position % p.walked(2);
     return line < lines && w < p.extent(2) ? int(before + line * p.extent(2) + w) : -1;
+  }
+
+  // As in conv.cuh.
+  INLINE void store_row_terms() const {
+#pragma unroll 1
+    for (int strip = threadIdx.x % 4; strip < 2 * P::kRowTiles; strip += 4) {
+      if (const int row = row_of(strip * kAcross); row >= 0) p.store_row_terms(row);
+    }
+    __syncwarp();
   }
 
   INLINE void convolve() const {
@@ -133,6 +142,7 @@ class GatherConv {
     wait_for_inputs();
 #pragma unroll 1
     for (int step = 0; step + 1 < P::kStages; ++step) stage(step);
+    if constexpr (P::kRowTerms) store_row_terms();
     EpilogueFragment<P> fragments[kAhead];
     const auto fetch = [&](int slot) { fragments[slot % kAhead].fetch(p, row_of(slot), column_of(slot)); };
     UNROLL for (int slot = 0; slot < kAhead; ++slot) fetch(slot);
@@ -147,9 +157,9 @@ class GatherConv {
 
     u32 fired = kNoFault;
     UNROLL for (int slot = 0; slot < kSlots; ++slot) {
-      const int strip = slot / (kWarpColumns / 32);
-      f32 values[8];
-      eight_channels(sums[strip / 2], strip % 2, slot % (kWarpColumns / 32), values);
+      const int strip = slot / kAcross;
+      f32 values[8 * P::kSums];
+      eight_channels(sums[strip / 2], strip % 2, slot % kAcross, values);
       fragments[slot % kAhead].finish(p, row_of(slot), column_of(slot), values, fired);
       if (slot + kAhead < kSlots) fetch(slot + kAhead);
     }

@@ -82,13 +82,26 @@ INLINE f32 fast_exp2(f32 a) {
   return a;
 }
 
-// GELU's factor, within 1e-6, at a fifth of erf's cost. The polynomial is a minimax fit of log2(erfc(t)) / t.
-INLINE f32 one_plus_erf(f32 a) {
-  const f32 t = fabsf(a);
-  const f32 tail =
-      fast_exp2(t * ((((-0.0029441025F * t + 0.029589858F) * t - 0.14866543F) * t - 0.9185094F) * t - 1.627889F));
-  return a < 0 ? tail : 2 - tail;
+// erfc(|a * scale|) within 1e-6, at a fifth of erf's cost. The polynomial is a minimax fit of log2(erfc(t)) / t. A
+// constant scale folds into it.
+INLINE f32 erf_tail(f32 a, f32 scale) {
+  const f32 t = fabsf(a), s = fabsf(scale), s2 = s * s;
+  f32 sum = -0.0029441025F * s2 * s2 * s * t + 0.029589858F * s2 * s2;
+  sum = sum * t - 0.14866543F * s2 * s;
+  sum = sum * t - 0.9185094F * s2;
+  return fast_exp2(t * (sum * t - 1.627889F * s));
 }
+
+// The factors of GELU's two forms. Only their absolute error matters.
+INLINE f32 one_plus_erf(f32 a, f32 scale) { return a * scale < 0 ? erf_tail(a, scale) : 2 - erf_tail(a, scale); }
+INLINE f32 one_plus_tanh(f32 a) {
+  f32 inverse = 1 + fast_exp2(a * -2.88539008F);
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(inverse));
+  return 2 * inverse;
+}
+
+// y * one_plus_erf(a, scale), where y has the sign of a * scale.
+INLINE f32 gelu_product(f32 y, f32 a, f32 scale) { return fmaf(fabsf(y), 1 - erf_tail(a, scale), y); }
 
 // clang-format off
 template <class T> INLINE T fn_neg(T a) { return T(-wrapping(a)); }

@@ -152,6 +152,7 @@ class WgmmaAttention {
     bool is_biased;  // whether any row of the warp needs the printed logits; the others' are scaled scores
     f32 peak[2], total[2], factor[2];  // the total is this thread's share, and the factor rescales earlier sums
     bool keeps_nan[2];                 // whether probabilities that are NaN would reach the result
+    typename P::Periodic periodic[2][kKeys / 4 / P::kKeyLanes];  // what the logits load alike in each step
   };
 
   static INLINE f32 lowest() { return __uint_as_float(0xff800000); }
@@ -161,12 +162,18 @@ class WgmmaAttention {
     return all[i / 2 * 4 + row * 2 + i % 2];
   }
 
+  static INLINE u32 key_of(int item) { return item / 2 * 8 + threadIdx.x % 4 * 2 + item % 2; }
+
   INLINE Rows begin_rows(const Tile& t) const {
     Rows rows{t.head, t.query + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4};
     UNROLL for (int r = 0; r < 2; ++r) {
       const KeySpan span = p.span(t.head, min(rows.query + 8 * r, p.queries() - 1));
       rows.begin[r] = span.begin, rows.end[r] = span.end, rows.peak[r] = lowest();
       rows.is_biased |= span.biased != 0;
+      UNROLL for (int i = 0; i < kKeys / 4; i += P::kKeyLanes) {
+        p.fetch_periodic(rows.periodic[r][i / P::kKeyLanes], t.head, min(rows.query + 8 * r, p.queries() - 1),
+                         key_of(i) / P::kKeyLanes);
+      }
     }
     rows.is_biased = P::kMayBeBiased && (!P::kHasSpans || __any_sync(~0U, rows.is_biased));
     return rows;
@@ -177,7 +184,7 @@ class WgmmaAttention {
   INLINE void for_each_vector(Scores& scores, const Rows& rows, int r, u32 first_key, Program program) const {
     const u32 query = min(rows.query + 8 * r, p.queries() - 1);
     UNROLL for (int i = 0; i < kKeys / 4; i += P::kKeyLanes) {
-      const u32 key = first_key + i / 2 * 8 + threadIdx.x % 4 * 2 + i % 2;
+      const u32 key = first_key + key_of(i);
       const bool inside = P::kWholeSteps || key < p.keys();
       program(&item(scores, r, i), inside && query == rows.query + 8 * r, query, inside ? key / P::kKeyLanes : 0);
     }
@@ -186,8 +193,9 @@ class WgmmaAttention {
   INLINE void make_logits(Scores& scores, const Rows& rows, int first_key, u32& fired) const {
     if (rows.is_biased) {
       UNROLL for (int r = 0; r < 2; ++r) {
+        const auto* periodic = rows.periodic[r];
         for_each_vector(scores, rows, r, first_key, [&](f32* values, bool live, u32 query, u32 vector) {
-          p.logits(values, live, rows.head, query, vector, fired);
+          p.logits(values, *periodic++, live, rows.head, query, vector, fired);
         });
       }
     }

@@ -136,18 +136,27 @@ class GpuKernelTimer final : public KernelTimer {
 
   // Fills the inputs, and gives the reference's outputs for them.
   void draw_inputs(const Trial& trial, LaunchSequence& reference, uint32_t draw) {
+    draw_ = draw;
     for (const loops::Operand& input : trial.inputs) {
-      if (trial.schedule.constant(input.buffer) != nullptr) continue;
-      const uint32_t seed = input.buffer + draw * addresses_.size();
-      checker_->fill(addresses_[input.buffer], input.storage, count(trial, input), seed);
+      if (trial.schedule.constant(input.buffer) == nullptr) fill(trial, input, addresses_);
     }
     run_on_poison(trial, reference, wanted_);
   }
 
-  // All ones is NaN in every floating type, so an element that a candidate misses cannot pass.
+  void fill(const Trial& trial, const loops::Operand& input, Addresses addresses) {
+    checker_->fill(addresses[input.buffer], input.storage, count(trial, input),
+                   input.buffer + draw_ * addresses.size());
+  }
+
+  // All ones is NaN in every floating type, so an element that a candidate misses cannot pass. Nor can a random one,
+  // where another part of the buffer is an input.
   void run_on_poison(const Trial& trial, LaunchSequence& sequence, Addresses addresses) {
     for (const loops::Operand& output : trial.outputs) {
-      checker_->set_bytes(addresses[output.buffer], 0xff, bytes(trial, output.buffer));
+      if (std::ranges::count(trial.inputs, output) != 0) {
+        fill(trial, output, addresses);
+      } else {
+        checker_->set_bytes(addresses[output.buffer], 0xff, bytes(trial, output.buffer));
+      }
     }
     sequence.launch_without_graphs(addresses, stream(), false);
   }
@@ -227,6 +236,7 @@ class GpuKernelTimer final : public KernelTimer {
   std::map<BufferId, Memory> constants_;
   Memory arena_;
   int64_t arena_bytes_ = 0;
+  uint32_t draw_ = 0;
   std::vector<void*> addresses_, wanted_;
 };
 

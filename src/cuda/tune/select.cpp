@@ -12,6 +12,8 @@
 #include "cuda/codegen/check_kernels.h"
 #include "cuda/codegen/dequantizing_kernel.h"
 #include "cuda/codegen/reductions.h"
+#include "cuda/codegen/row_norms.h"
+#include "cuda/codegen/row_readers.h"
 #include "cuda/jit.h"
 #include "cuda/tune/compile_ahead.h"
 #include "cuda/tune/shared_tables.h"
@@ -217,11 +219,12 @@ class Selection {
     Launches all = kernels.fallback;
     for (const Variant& variant : kernels.variants)
       all.insert(all.end(), variant.launches.begin(), variant.launches.end());
-    const std::vector<loops::Operand> inputs = unit.inputs();
+    const std::vector<loops::Operand> inputs = unit.inputs(), outputs = unit.outputs();
     for (const BufferId buffer : buffers_of(all)) {
       const bool read = kernel_builder_.is_constant(buffer) || std::ranges::count(tables, buffer) != 0 ||
                         std::ranges::count(inputs, buffer, &loops::Operand::buffer) != 0;
-      (read ? step.reads : step.writes).push_back(buffer);
+      if (read) step.reads.push_back(buffer);
+      if (!read || std::ranges::count(outputs, buffer, &loops::Operand::buffer) != 0) step.writes.push_back(buffer);
     }
     schedule_.plan.steps.push_back(std::move(step));
     return kernels;
@@ -281,9 +284,10 @@ class TuningBackend final : public Backend {
            std::ranges::any_of(kernel_templates(), absorbs);
   }
 
+  bool reads_parts() const override { return true; }
+
   void select(Schedule& schedule, const ProgressCallback& progress) override {
-    join_moments(schedule.tasks);
-    dequantize_in_loads(schedule);
+    prepare_tasks(schedule, options_.target);
     Selection(schedule, options_, progress).run(*timer_);
   }
 
@@ -293,6 +297,13 @@ class TuningBackend final : public Backend {
 };
 
 }  // namespace
+
+void prepare_tasks(Schedule& schedule, const Target& target) {
+  join_moments(schedule.tasks);
+  join_row_readers(schedule);
+  dequantize_in_loads(schedule);
+  fold_row_norms(schedule, target);
+}
 
 std::unique_ptr<Backend> make_tuning_backend(TuningOptions options, std::unique_ptr<KernelTimer> timer) {
   return std::make_unique<TuningBackend>(std::move(options), std::move(timer));

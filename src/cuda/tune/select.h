@@ -45,6 +45,9 @@ struct TuningOptions {
   int effort = 2;
 };
 
+/// The rewrites of the tasks that come before the choice of kernels.
+void prepare_tasks(Schedule& schedule, const Target& target);
+
 std::unique_ptr<Backend> make_tuning_backend(TuningOptions options, std::unique_ptr<KernelTimer> timer);
 
 }  // namespace ingot::cuda

@@ -4,38 +4,50 @@
 
 #include "base/error.h"
 #include "cuda/codegen/loop_kernel.h"
+#include "cuda/codegen/standalone_kernels.h"
 #include "loops/queries.h"
 
 namespace ingot::cuda {
 namespace {
 
-std::vector<loops::Operand> accessed(std::span<const Task> tasks, loops::Opcode access) {
+// Each once.
+std::vector<loops::Operand> accessed(const Task& task, loops::Opcode access) {
   std::vector<loops::Operand> operands;
-  for (const Task& task : tasks) {
-    const loops::Program program = plain_loops(task);
-    for (const loops::Instruction& instruction : program.code) {
-      if (instruction.opcode != access) continue;
-      const loops::Operand operand = program.operands[instruction.operand];
-      if (std::ranges::find(operands, operand) == operands.end()) operands.push_back(operand);
-    }
+  const auto add = [&](loops::Operand operand) {
+    if (std::ranges::count(operands, operand) == 0) operands.push_back(operand);
+  };
+  const loops::Program program = plain_loops(task);
+  for (const loops::Instruction& instruction : program.code) {
+    if (instruction.opcode == access) add(program.operands[instruction.operand]);
   }
+  std::vector<View> views;
+  const bool loads = access == loops::Opcode::Load;
+  if (const auto* own = std::get_if<StandaloneTask>(&task.work))
+    views = loads ? own->operands : std::vector{own->result};
+  if (const auto* own = std::get_if<PluginTask>(&task.work)) views = loads ? own->operands : own->results;
+  for (const View& view : views) add({view.buffer, view.storage});
   return operands;
 }
 
 Launches as_loops(std::span<const Task> tasks, KernelBuilder& kernel_builder) {
   Launches launches;
-  for (const Task& task : tasks) append(launches, loop_launches(plain_loops(task), kernel_builder));
+  for (const Task& task : tasks) {
+    append(launches, has_program(task) ? loop_launches(plain_loops(task), kernel_builder)
+                                       : standalone_launches(task, kernel_builder));
+  }
   return launches;
 }
 
 // The fused kernel may lose, as attention does with few queries and many keys. A single product keeps all its
 // candidates, since it takes nearly all of the time; several take the likeliest of each.
-std::vector<Candidate> unfused_candidates(const TuningUnit& unit, const Sizes& sizes, KernelBuilder& kernel_builder) {
+std::vector<Candidate> unfused_candidates(const TuningUnit& unit, const ConfigRequest& request) {
+  const Sizes& sizes = request.sizes;
+  KernelBuilder& kernel_builder = request.kernel_builder;
   const auto is_product = [](const Task& task) { return left_operand(task) != nullptr; };
   std::vector<Candidate> all;
   if (std::ranges::count_if(unit.tasks, is_product) == 1) {
     const size_t at = std::ranges::find_if(unit.tasks, is_product) - unit.tasks.begin();
-    for (const Candidate& alone : unit.parts[at].candidates(sizes, kernel_builder)) {
+    for (const Candidate& alone : unit.parts[at].candidates(sizes, kernel_builder, request.rivals)) {
       all.push_back({alone.name + ", unfused", [alone, at, tasks = unit.tasks, &kernel_builder] {
                        Launches launches = as_loops(tasks.first(at), kernel_builder);
                        append(launches, alone.make());
@@ -92,9 +104,8 @@ std::string TuningUnit::signature(const KernelBuilder& kernel_builder) const {
   return text;
 }
 
-std::vector<Candidate> TuningUnit::candidates(const Sizes& sizes, KernelBuilder& kernel_builder) const {
-  using Rivals = ConfigRequest::Rivals;
-  ConfigRequest request{sizes, kernel_builder};
+std::vector<Candidate> TuningUnit::candidates(const Sizes& sizes, KernelBuilder& kernel_builder, Rivals rivals) const {
+  ConfigRequest request{sizes, kernel_builder, rivals};
   std::vector<Candidate> all;
   for (const Offer& offer : offers) {
     const std::vector<Config> configs = offer.row->configs(*offer.match, request);
@@ -109,7 +120,7 @@ std::vector<Candidate> TuningUnit::candidates(const Sizes& sizes, KernelBuilder&
     if (offer.match->is_unrivalled) return all;
     request.rivals = std::max(request.rivals, offer.row->is_library ? Rivals::Library : Rivals::Kernel);
   }
-  if (!parts.empty()) append(all, unfused_candidates(*this, sizes, kernel_builder));
+  if (!parts.empty()) append(all, unfused_candidates(*this, request));
   return all;
 }
 
@@ -118,21 +129,25 @@ Candidate TuningUnit::reference(KernelBuilder& kernel_builder) const {
 }
 
 std::vector<loops::Operand> TuningUnit::inputs() const {
-  std::vector<loops::Operand> loaded = accessed(tasks, loops::Opcode::Load);
-  if (const auto* standalone = std::get_if<StandaloneTask>(&tasks[0].work)) {
-    for (const View& view : standalone->operands) loaded.push_back({view.buffer, view.storage});
+  std::vector<loops::Operand> all, seen;
+  for (const Task& task : tasks) {
+    for (const loops::Operand& operand : accessed(task, loops::Opcode::Load)) {
+      if (std::ranges::count(seen, operand) == 0) all.push_back(seen.emplace_back(operand));
+    }
+    append(seen, accessed(task, loops::Opcode::Store));
   }
-  if (const auto* plugin = std::get_if<PluginTask>(&tasks[0].work)) {
-    for (const View& view : plugin->operands) loaded.push_back({view.buffer, view.storage});
-  }
-  for (const loops::Operand& made : accessed(tasks, loops::Opcode::Store)) std::erase(loaded, made);
-  return loaded;
+  return all;
 }
 
 std::vector<loops::Operand> TuningUnit::outputs() const {
-  size_t hidden = 0;
-  for (const Offer& offer : offers) hidden = std::max(hidden, offer.match->hidden);
-  return accessed(tasks.subspan(hidden), loops::Opcode::Store);
+  const Match& match = *std::ranges::max(offers, {}, [](const Offer& offer) { return offer.match->hidden; }).match;
+  std::vector<loops::Operand> all;
+  for (const Task& task : tasks) {
+    for (const loops::Operand& operand : accessed(task, loops::Opcode::Store)) {
+      if (std::ranges::count(all, operand) == 0 && !match.hides(&task - tasks.data())) all.push_back(operand);
+    }
+  }
+  return all;
 }
 
 std::vector<Expr> TuningUnit::loop_counts() const {

@@ -13,6 +13,8 @@ struct Candidate {
 
 /// The neighbouring tasks that one step runs.
 struct TuningUnit {
+  using Rivals = ConfigRequest::Rivals;
+
   struct Offer {
     const KernelTemplate* row;
     std::shared_ptr<const Match> match;
@@ -24,12 +26,13 @@ struct TuningUnit {
 
   /// The same for equal work on other buffers, so that repeated layers are tuned once.
   std::string signature(const KernelBuilder& kernel_builder) const;
-  /// Every way to run it that is worth timing at these sizes. There is always one.
-  std::vector<Candidate> candidates(const Sizes& sizes, KernelBuilder& kernel_builder) const;
+  /// Every way to run it that is worth timing at these sizes. Without rivals, there is always one.
+  std::vector<Candidate> candidates(const Sizes& sizes, KernelBuilder& kernel_builder,
+                                    Rivals rivals = Rivals::None) const;
   /// Plain loops, which are right for any type and shape on any GPU. Other candidates are checked against them.
   Candidate reference(KernelBuilder& kernel_builder) const;
 
-  /// The buffers that come from and go to other steps.
+  /// The buffers that come from and go to other steps. One that holds the pieces of a Concat may do both.
   std::vector<loops::Operand> inputs() const;
   std::vector<loops::Operand> outputs() const;
   /// The points of its outer and inner loops, where they vary. The best kernel depends on little else.

@@ -1,4 +1,6 @@
-// Recurrent layers. The inputs' share of every step is one product made beforehand.
+// Recurrent layers. The inputs' share of every step is one product made beforehand. The steps of a usual layer are one
+// primitive, and those of any other a loop.
+#include <algorithm>
 #include <cctype>
 
 #include "onnx/iterate.h"
@@ -87,7 +89,7 @@ Vars lstm_step(const Cell& cell, Var input, Var bias, const Vars& states) {
 
 struct Layer {
   CellStep step;
-  int gates, states;
+  op::Recurrent op;
   std::vector<std::string> activations;
 };
 
@@ -96,11 +98,11 @@ Vars run_direction(const Cell& cell, const Layer& layer, Var x, bool backwards) 
   const Call& c = cell.call;
   const auto directed = [&](Var steps) { return backwards ? reversed(steps, 0) : steps; };
   const Var zero = Operand(0).like(x);
-  const Var biases = c.has(3) ? cell.own(c[3]) : broadcast(zero, {cell.hidden * layer.gates * 2});
-  const Var inputs = matmul(x, transpose(cell.own(c[1]), {1, 0})) + cell.gate(biases, 0, layer.gates);
-  const Var bias = cell.gate(biases, layer.gates, layer.gates);
+  const Var biases = c.has(3) ? cell.own(c[3]) : broadcast(zero, {cell.hidden * layer.op.gates() * 2});
+  const Var inputs = matmul(x, transpose(cell.own(c[1]), {1, 0})) + cell.gate(biases, 0, layer.op.gates());
+  const Var bias = cell.gate(biases, layer.op.gates(), layer.op.gates());
   Vars states;
-  for (int k = 0; k < layer.states; ++k) {
+  for (int k = 0; k < layer.op.states(); ++k) {
     const Var first = c.has(5 + k) ? cell.own(move_axis(c[5 + k], c.flag("layout") ? 1 : 0, 0)) : zero;
     states.push_back(broadcast(first, {x.extent(1), cell.hidden}));
   }
@@ -118,6 +120,50 @@ Vars run_direction(const Cell& cell, const Layer& layer, Var x, bool backwards) 
   return results;
 }
 
+/// Whether op::Recurrent computes the layer, and is the faster way.
+bool is_usual(const Call& c, const Layer& layer, Var x) {
+  // A few steps unroll into less work, and large ones fill a GPU as plain products. Estimates.
+  constexpr int64_t kMostUnrolledSteps = 2, kMostUnits = 2048, kMostCells = 1 << 17;
+  const auto* named = c.find<std::vector<std::string>>("activations");
+  for (size_t k = 0; named && k < named->size(); ++k) {
+    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+    if (!std::ranges::equal((*named)[k], layer.activations[k % layer.activations.size()], {}, lower, lower))
+      return false;
+  }
+  const bool resets_first = layer.op.cell == op::Recurrent::Cell::Gru && !c.flag("linear_before_reset");
+  if (resets_first || c.find<double>("clip") || c.flag("input_forget") || c.has(7)) return false;
+  const int64_t hidden = c[2].extent(2).constant().value_or(0);
+  return compute_type(x.dtype()) == DType::F32 && x.extent(0).range().hi > kMostUnrolledSteps && hidden > 0 &&
+         hidden <= kMostUnits && c.builder.typical(x.extent(1)) * hidden <= kMostCells;
+}
+
+/// Gives all outputs [time, batch, directions, hidden], then each last state [batch, directions, hidden].
+Vars run_usual(const Call& c, const op::Recurrent& op, Var x, int64_t directions) {
+  const Expr steps = x.extent(0), batch = x.extent(1), hidden = c[2].extent(2), width = hidden * op.gates();
+  const auto by_direction = [&](Var given, const Expr& length) {
+    return conform(conform(given, 0, directions, "the directions"), 1, length, "the gates");
+  };
+  const Var zero = Operand(0).like(x);
+  const Var biases = c.has(3) ? by_direction(c[3], 2 * width) : broadcast(zero, {directions, 2 * width});
+  // A GRU resets the bias of its last product along with the product.
+  const Expr added = op.cell == op::Recurrent::Cell::Gru ? 2 * hidden : width;
+  const Var bias = slice(biases, 1, 0, width) + pad(slice(biases, 1, width, added), 1, 0, width - added, 0);
+  const Var weights = transpose(regroup(by_direction(c[1], width), 0, 2, {directions * width}), {1, 0});
+  const Var shares = regroup(matmul(x, weights) + reshape(bias, {directions * width}), 2, 1, {directions, width});
+  Vars states;
+  for (int k = 0; k < op.states(); ++k) {
+    const Var first = c.has(5 + k) ? move_axis(c[5 + k], c.flag("layout") ? 0 : 1, 0) : zero;
+    states.push_back(broadcast(first, {1, batch, directions, hidden}));
+  }
+  const Var lengths = broadcast(c.has(4) ? cast(c[4], DType::I64) : extents(c.builder, {steps}, {}), {batch});
+  const auto wide = [](Var value) { return cast(value, DType::F32); };
+  const Var all = make(op, {wide(shares), wide(by_direction(c[2], width)),
+                            wide(slice(biases, 1, 2 * width - hidden, hidden)), wide(concat(states, 0)), lengths});
+  Vars results{cast(slice(all, 0, 0, steps), x.dtype())};
+  for (int k = 0; k < op.states(); ++k) results.push_back(cast(squeeze(slice(all, 0, steps + k, 1), {0}), x.dtype()));
+  return results;
+}
+
 Vars recurrent(const Call& c, const Layer& layer) {
   if (c[0].rank() != 3) fail("expected an input of rank 3, found {}", to_string(c[0].shape()));
   const bool batch_first = c.flag("layout");
@@ -128,12 +174,17 @@ Vars recurrent(const Call& c, const Layer& layer) {
     fail("expected {} activations, found {}", each * directions, named->size());
   }
   const std::vector<Activation> activations = activations_of(c, named ? *named : layer.activations);
-  std::vector<Vars> parts(1 + layer.states);
+  const Var x = move_axis(c[0], batch_first ? 1 : 0, 0);
+  if (is_usual(c, layer, x)) {
+    Vars results = run_usual(c, {layer.op.cell, direction == "reverse" ? 0 : 1}, x, static_cast<int64_t>(directions));
+    for (Var& result : results) result = move_axis(result, -3, batch_first ? 0 : -2);
+    return results;
+  }
+  std::vector<Vars> parts(1 + layer.op.states());
   for (int d = 0; d < directions; ++d) {
     Cell cell{c, d, c[2].extent(2), std::span(activations).subspan(named ? d * each : 0)};
-    cell.recurrence = transpose(cell.own(conform(c[2], 1, cell.hidden * layer.gates, "the gates")), {1, 0});
-    const Vars results =
-        run_direction(cell, layer, move_axis(c[0], batch_first ? 1 : 0, 0), d == 1 || direction == "reverse");
+    cell.recurrence = transpose(cell.own(conform(c[2], 1, cell.hidden * layer.op.gates(), "the gates")), {1, 0});
+    const Vars results = run_direction(cell, layer, x, d == 1 || direction == "reverse");
     for (size_t k = 0; k < parts.size(); ++k) parts[k].push_back(unsqueeze(results[k], results[k].rank() - 2));
   }
   Vars results;
@@ -144,9 +195,9 @@ Vars recurrent(const Call& c, const Layer& layer) {
   return results;
 }
 
-Vars rnn(const Call& c) { return recurrent(c, {plain_step, 1, 1, {"Tanh"}}); }
-Vars gru(const Call& c) { return recurrent(c, {gru_step, 3, 1, {"Sigmoid", "Tanh"}}); }
-Vars lstm(const Call& c) { return recurrent(c, {lstm_step, 4, 2, {"Sigmoid", "Tanh", "Tanh"}}); }
+Vars rnn(const Call& c) { return recurrent(c, {plain_step, {op::Recurrent::Cell::Tanh}, {"Tanh"}}); }
+Vars gru(const Call& c) { return recurrent(c, {gru_step, {op::Recurrent::Cell::Gru}, {"Sigmoid", "Tanh"}}); }
+Vars lstm(const Call& c) { return recurrent(c, {lstm_step, {op::Recurrent::Cell::Lstm}, {"Sigmoid", "Tanh", "Tanh"}}); }
 
 }  // namespace
 

@@ -117,6 +117,11 @@ class Estimator {
     if (const auto* window = std::get_if<op::Window>(&node.op)) return of_reduction(node, window->combine, e);
     if (const auto* scan = std::get_if<op::Scan>(&node.op)) return of_reduction(node, scan->combine, e);
     if (is<op::Conv, op::Matmul>(node)) return of_product(node, e);
+    // Its steps are layers that read each other's features, which lie between -1 and 1.
+    if (is<op::Recurrent>(node)) {
+      e.deep = true;
+      return set(e, {0, 0.5});
+    }
     if (is<op::Input>(node)) return of_input(graph_.type(node.result).dtype, e);
     if (const auto* iota = std::get_if<op::Iota>(&node.op)) return of_indices(iota->count, e);
     if (is<op::Sort, op::NonZero>(node)) return of_indices(graph_.type(node.inputs[0]).shape.back(), e);
