@@ -16,6 +16,28 @@ T value_or(const T* found, std::optional<T>& otherwise, std::string_view name) {
 
 }  // namespace
 
+Vars Call::run(const Operator& row) && {
+  std::optional<DType> narrow;
+  if ((row.flags & Operator::kWide) != 0 && !inputs_.empty() && inputs_[0] && !inputs_[0]->items &&
+      is_narrow_float(inputs_[0]->dtype())) {
+    narrow = inputs_[0]->dtype();
+    for (auto& input : inputs_) {
+      if (input && !input->items) input = cast(*input, compute_type(input->dtype()));
+    }
+  }
+  Vars results = std::visit([&](auto function) { return Vars{function(*this)}; }, row.lower);
+  for (size_t k = 0; k < inputs_.size(); ++k) {
+    if (inputs_[k] && !seen_[k]) fail(ErrorKind::Unsupported, "input {} ('{}') is not supported", k, node_.inputs[k]);
+  }
+  if (narrow) results[0] = cast(results[0], *narrow);
+  return results;
+}
+
+Vars Call::apply(std::string_view type, Inputs inputs, Attributes attributes) const {
+  const NodeDef node{.inputs = std::vector<std::string>(inputs.size()), .attributes = std::move(attributes)};
+  return Call(builder, node, std::move(inputs), INT64_MAX, rebatch, lower, sequences_).run(operators().at(type));
+}
+
 bool Call::has(size_t input) const {
   if (input >= inputs_.size()) return false;
   seen_[input] = true;
@@ -59,12 +81,6 @@ Var Call::scalar(size_t input) const {
   return reshape(x, {});
 }
 
-void Call::check_all_seen() const {
-  for (size_t k = 0; k < inputs_.size(); ++k) {
-    if (inputs_[k] && !seen_[k]) fail(ErrorKind::Unsupported, "input {} ('{}') is not supported", k, node_.inputs[k]);
-  }
-}
-
 const Attribute* Call::lookup(std::string_view name, size_t kind) const {
   static constexpr std::string_view kKinds[] = {"another kind", "an integer", "a float",  "a string", "integers",
                                                 "floats",       "strings",    "a tensor", "a graph",  "a reference"};
@@ -78,7 +94,21 @@ const Attribute* Call::lookup(std::string_view name, size_t kind) const {
 }
 
 int64_t Call::integer(std::string_view name, std::optional<int64_t> otherwise) const {
-  return value_or(find<int64_t>(name), otherwise, name);
+  // Some exporters of plugin nodes write a list of one number.
+  const auto found = node_.attributes.find(name);
+  const auto* list = found == node_.attributes.end() ? nullptr : std::get_if<Dims>(&found->second);
+  return list && list->size() == 1 ? list->front() : value_or(find<int64_t>(name), otherwise, name);
+}
+
+int64_t Call::positive(std::string_view name, std::optional<int64_t> otherwise) const {
+  const int64_t value = integer(name, otherwise);
+  if (value < 1 || value > INT32_MAX)
+    fail("expected a positive 32-bit number for the attribute '{}', found {}", name, value);
+  return value;
+}
+
+void Call::refuse(std::string_view name) const {
+  if (flag(name)) fail(ErrorKind::Unsupported, "expected 0 for the attribute '{}', found {}", name, integer(name));
 }
 
 double Call::real(std::string_view name, std::optional<double> otherwise) const {
@@ -117,13 +147,34 @@ std::optional<std::vector<int>> Call::axes(size_t input, int rank) const {
 const std::map<std::string_view, Operator>& operators() {
   static const auto table = [] {
     std::map<std::string_view, Operator> rows;
-    for (const auto family :
-         {activation_operators,   arithmetic_operators, attention_operators,    control_operators,
-          detection_operators,    fourier_operators,    generator_operators,    indexing_operators,
-          matrix_operators,       movement_operators,   ngram_operators,        normalization_operators,
-          onnx_runtime_operators, packing_operators,    quantization_operators, recurrent_operators,
-          reduction_operators,    resize_operators,     sampling_operators,     scatter_operators,
-          selection_operators,    sequence_operators,   tensorrt_operators,     window_operators}) {
+    for (const auto family : {activation_operators,
+                              arithmetic_operators,
+                              attention_operators,
+                              control_operators,
+                              detection_operators,
+                              fourier_operators,
+                              generator_operators,
+                              indexing_operators,
+                              matrix_operators,
+                              mmdeploy_operators,
+                              movement_operators,
+                              ngram_operators,
+                              normalization_operators,
+                              onnx_runtime_operators,
+                              onnx_runtime_attention_operators,
+                              onnx_runtime_integer_operators,
+                              onnx_runtime_weight_operators,
+                              packing_operators,
+                              quantization_operators,
+                              recurrent_operators,
+                              reduction_operators,
+                              resize_operators,
+                              sampling_operators,
+                              scatter_operators,
+                              selection_operators,
+                              sequence_operators,
+                              tensorrt_operators,
+                              window_operators}) {
       for (const Operator& row : family()) ensure(rows.emplace(row.name, row).second, "an operator has two rows");
     }
     return rows;

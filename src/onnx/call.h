@@ -10,6 +10,8 @@
 
 namespace ingot::onnx {
 
+struct Operator;
+
 class Call {
  public:
   using Inputs = std::vector<std::optional<Var>>;
@@ -32,7 +34,13 @@ class Call {
   /// Appends a subgraph, which sees its arguments and the values around this node.
   const std::function<Vars(const GraphDef&, const Vars&)> lower;
 
+  /// Throws if an input was given that the operator never asked about.
+  Vars run(const Operator& row) &&;
+  /// The results of another operator, as a part of this node. It is read in the latest opset.
+  Vars apply(std::string_view type, Inputs inputs, Attributes attributes = {}) const;
+
   bool has(size_t input) const;
+  std::optional<Var> given(size_t input) const { return has(input) ? std::optional((*this)[input]) : std::nullopt; }
   /// Throws if the input is left out.
   Var operator[](size_t input) const;
   /// A tensor or a sequence.
@@ -45,8 +53,6 @@ class Call {
   Vars inputs() const;
   /// An input of one element, as a scalar.
   Var scalar(size_t input) const;
-  /// Throws if an input was given that the operator never asked about.
-  void check_all_seen() const;
 
   size_t output_count() const { return node_.outputs.size(); }
   bool wants(size_t output) const { return output < node_.outputs.size() && !node_.outputs[output].empty(); }
@@ -58,11 +64,16 @@ class Call {
     return attribute ? &std::get<T>(*attribute) : nullptr;
   }
 
+  const Attributes& attributes() const { return node_.attributes; }
   /// Without a default, these throw if the node lacks the attribute.
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
+  /// An integer from 1 to 2^31 - 1.
+  int64_t positive(std::string_view name, std::optional<int64_t> otherwise = {}) const;
   double real(std::string_view name, std::optional<double> otherwise = {}) const;
   Dims integers(std::string_view name, std::optional<Dims> otherwise = {}) const;
   bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise) != 0; }
+  /// Throws unless the attribute is absent or 0.
+  void refuse(std::string_view name) const;
   /// A text attribute that must be one of `options`. The first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> options) const;
   /// The attribute "axis", as an axis of the first input.
@@ -117,10 +128,14 @@ Operators fourier_operators();
 Operators generator_operators();
 Operators indexing_operators();
 Operators matrix_operators();
+Operators mmdeploy_operators();
 Operators movement_operators();
 Operators ngram_operators();
 Operators normalization_operators();
 Operators onnx_runtime_operators();
+Operators onnx_runtime_attention_operators();
+Operators onnx_runtime_integer_operators();
+Operators onnx_runtime_weight_operators();
 Operators packing_operators();
 Operators quantization_operators();
 Operators recurrent_operators();

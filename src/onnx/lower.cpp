@@ -163,16 +163,7 @@ struct Lowering {
       return lower_plugin(builder, def, name, inputs,
                           std::span(model.outputs).first(is_outermost ? model.outputs.size() : 0));
     }
-    const Operator& row = *own;
     builder.set_origin(name);
-    std::optional<DType> narrow;
-    if ((row.flags & Operator::kWide) != 0 && !inputs.empty() && inputs[0] && !inputs[0]->items &&
-        is_narrow_float(inputs[0]->dtype())) {
-      narrow = inputs[0]->dtype();
-      for (auto& input : inputs) {
-        if (input && !input->items) input = cast(*input, compute_type(input->dtype()));
-      }
-    }
     const auto subgraph = [&](const GraphDef& inner, const Vars& arguments) {
       if (arguments.size() != inner.inputs.size()) {
         fail("expected a subgraph with {} inputs, found {}", arguments.size(), inner.inputs.size());
@@ -183,11 +174,7 @@ struct Lowering {
       builder.set_origin(name);
       return outputs;
     };
-    const Call call(builder, def, std::move(inputs), scope.opset, rebatch, subgraph, sequences);
-    Vars results = std::visit([&](auto function) { return Vars{function(call)}; }, row.lower);
-    call.check_all_seen();
-    if (narrow) results[0] = cast(results[0], *narrow);
-    return results;
+    return Call(builder, def, std::move(inputs), scope.opset, rebatch, subgraph, sequences).run(*own);
   }
 };
 

@@ -68,3 +68,35 @@ def check(model, device, ranges, *, draw=None, precision="fp32", error=1e-5, sam
         assert list(outputs) == [port.name for port in model.graph.output]
         assert_close(outputs, peer.run(None, inputs), error)
     return engine
+
+
+def microsoft_node(op_type, inputs, outputs=1, *, constants=(), result=np.float32, **attributes):
+    """One of ONNX Runtime's nodes, and its feed. `inputs` are arrays or None; those at `constants` are initializers."""
+    names = ["" if x is None else f"x{k}" for k, x in enumerate(inputs)]
+    arrays = {name: np.asarray(x) for name, x in zip(names, inputs, strict=True) if name}
+    weights = [onnx.numpy_helper.from_array(arrays.pop(names[k]), names[k]) for k in constants if names[k]]
+
+    def declare(name, dtype, shape=None):
+        return onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+
+    results = [f"y{k}" for k in range(outputs)]
+    node = onnx.helper.make_node(op_type, names, results, "node", domain="com.microsoft", **attributes)
+    declared = [declare(name, x.dtype, x.shape) for name, x in arrays.items()]
+    graph = onnx.helper.make_graph([node], op_type, declared, [declare(y, result) for y in results], weights)
+    opsets = [onnx.helper.make_opsetid("", 21), onnx.helper.make_opsetid("com.microsoft", 1)]
+    return onnx.helper.make_model(graph, opset_imports=opsets, ir_version=10), arrays
+
+
+def run_node(device, *node, **attributes):
+    """Ingot's results for `microsoft_node`, by name."""
+    model, feed = microsoft_node(*node, **attributes)
+    return ingot.build(model, device=device, precision="fp32").run(feed)
+
+
+def peer_results(*node, **attributes):
+    model, feed = microsoft_node(*node, **attributes)
+    return peer_session(model).run(None, feed)
+
+
+def check_node(device, *node, error=1e-5, **attributes):
+    assert_close(run_node(device, *node, **attributes), peer_results(*node, **attributes), error)

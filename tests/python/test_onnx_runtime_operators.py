@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import ingot
-from operator_checks import assert_close, check, make_model, normal, peer_session
+from operator_checks import assert_close, check, check_node, make_model, normal, peer_session
 
 ROWS = {"x": ((1, 1, 24), (3, 9, 24))}
 VECTORS = dict.fromkeys(("gamma", "beta", "bias"), (24,))
@@ -39,6 +39,19 @@ def model(text, **weights):
 )
 def test_an_operator_on_rows(body, device):
     check(model(f"(float[B,T,24] x) => (float[B,T,24] y) {{ {body} }}", first=np.int64([0]), **VECTORS), device, ROWS)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "options"),
+    [
+        ((2, 3, 4), (4, 5), {}),
+        ((2, 4, 3), (2, 5, 4), {"transA": 1, "transB": 1, "alpha": 0.5}),
+        ((3, 2, 6, 4), (5, 2, 6, 4), {"transBatchA": 1, "transBatchB": 1, "transB": 1}),
+    ],
+)
+def test_a_fused_product(a, b, options, device):
+    rng = np.random.default_rng(0)
+    check_node(device, "FusedMatMul", [normal(rng, a), normal(rng, b)], **options)
 
 
 def test_the_statistics_of_a_norm(device):

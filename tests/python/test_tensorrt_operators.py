@@ -1,12 +1,17 @@
-"""TensorRT's plugin operators, against plain NumPy."""
+"""TensorRT's plugin operators and MMDeploy's, against NumPy and PyTorch."""
 
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
+import torch
+import torchvision
 from onnx import helper
+from torch.nn import functional
 
 import ingot
+from operator_checks import make_model
 
 NMS_OUTPUTS = ["count", "boxes", "scores", "classes"]
 
@@ -18,7 +23,7 @@ def one_node(op_type, inputs, outputs, *, domain="TRT", **attributes):
         return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), shape)
 
     def shape_of(name, array):
-        return array.shape if name in ("anchors", "weight", "bias") else ["batch", *array.shape[1:]]
+        return array.shape if name in ("anchors", "weight", "bias", "sizes", "starts") else ["batch", *array.shape[1:]]
 
     node = helper.make_node(op_type, list(inputs), list(outputs), domain=domain, plugin_version="1", **attributes)
     graph = helper.make_graph(
@@ -207,3 +212,74 @@ def test_bad_attributes_are_named(options, message):
     model = one_node("EfficientNMS_TRT", crowd((1, 4)), outputs, score_threshold=0.3, iou_threshold=0.4, **options)
     with pytest.raises(ingot.Error, match=message):
         ingot.build(model, device="cpu")
+
+
+def floats(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+def test_a_list_of_one_number_is_that_number(device):
+    inputs, options = crowd((2, 40)), {"score_threshold": 0.3, "iou_threshold": 0.4, "max_output_boxes": 30}
+    expected = efficient_nms(*inputs.values(), box_coding=1, background_class=1, **options)
+    compare("EfficientNMS_TRT", inputs, expected, device, box_coding=[1], background_class=[1], **options)
+
+
+@pytest.mark.parametrize(("each", "is_normalized"), [(-1, 0), (6, 1)])
+def test_the_nms_of_mmdeploy(each, is_normalized, device):
+    inputs = crowd((2, 40, 1), 1 if is_normalized else 10)
+    plain = {"backgroundLabelId": -1, "keepTopK": 20, "scoreThreshold": 0.3, "iouThreshold": 0.4, "clipBoxes": 0}
+    found = batched_nms(*inputs.values(), topK=40 if each < 0 else each, isNormalized=is_normalized, **plain)
+    numbers = (found["boxes"][:, :, None] == inputs["b"][:, None, :, 0]).all(3).argmax(2)
+    expected = {
+        "detections": np.concatenate([found["boxes"], found["scores"][..., None]], 2),
+        "labels": found["classes"].astype(np.int32),
+        "numbers": np.where(found["classes"] < 0, -1, numbers).astype(np.int32),
+    }
+    options = {"keep_topk": 20, "score_threshold": 0.3, "iou_threshold": 0.4, "num_classes": 3, "return_index": 1}
+    compare("TRTBatchedNMS", inputs, expected, device, topk=each, is_normalized=is_normalized, **options)
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_the_grid_sampler_has_the_modes_of_pytorch(number, device):
+    inputs = {"x": floats(2, 3, 6, 7), "grid": floats(2, 4, 5, 2)}
+    modes = ["bilinear", "nearest", "bicubic"][number], ["zeros", "border", "reflection"][number]
+    y = functional.grid_sample(*map(torch.tensor, inputs.values()), *modes, align_corners=number == 1).numpy()
+    options = {"interpolation_mode": number, "padding_mode": number, "align_corners": int(number == 1)}
+    compare("grid_sampler", inputs, {"y": y}, device, domain="mmdeploy", **options)
+
+
+def test_the_instance_norm_of_mmdeploy(device):
+    inputs = {"x": floats(2, 3, 6, 7), "weight": floats(3), "bias": floats(3) + 1}
+    x, weight, bias = map(torch.tensor, inputs.values())
+    y = functional.instance_norm(x, weight=weight, bias=bias, eps=0.5).numpy()
+    compare("TRTInstanceNormalization", inputs, {"y": y}, device, domain="mmdeploy", epsilon=0.5)
+
+
+def test_the_deformable_convolution_of_mmcv(device):
+    inputs = {"x": floats(2, 4, 6, 7), "offsets": floats(2, 36, 3, 7), "mask": floats(2, 18, 3, 7)}
+    inputs |= {"weight": floats(6, 2, 3, 3), "bias": floats(6)}
+    x, offsets, mask, weight, bias = map(torch.tensor, inputs.values())
+    window = {"stride": (2, 1), "padding": (1, 2), "dilation": (1, 2)}
+    y = torchvision.ops.deform_conv2d(x, offsets, weight, bias, mask=mask, **window).numpy()
+    compare("MMCVModulatedDeformConv2d", inputs, {"y": y}, device, groups=2, deform_groups=2, **window)
+
+
+def test_deformable_attention(device):
+    sizes, starts = np.int32([[5, 6], [3, 2]]), np.int32([0, 30])
+    values, places, weights = floats(2, 36, 3, 4), floats(2, 7, 3, 2, 5, 2) / 3 + 0.5, floats(2, 7, 3, 2, 5)
+    y = np.zeros((2, 7, 3, 4), np.float32)
+    for b, query, head, level, point in np.ndindex(weights.shape):
+        (height, width), (across, down) = sizes[level], places[b, query, head, level, point]
+        nearness = [np.maximum(1 - abs(np.arange(n) + 0.5 - at * n), 0) for n, at in [(height, down), (width, across)]]
+        pixels = values[b, starts[level] :, head][: height * width]
+        y[b, query, head] += weights[b, query, head, level, point] * np.outer(*nearness).ravel() @ pixels
+    inputs = {"values": values, "sizes": sizes, "starts": starts, "places": places, "weights": weights}
+    compare("MultiscaleDeformableAttnPlugin_TRT", inputs, {"y": y}, device)
+
+
+def test_the_fp8_pair_divides_and_saturates(device):
+    model = make_model("""(float[4,8] x) => (float[4,8] y) <float scale = {0.00390625}> {
+      codes = trt.TRT_FP8QuantizeLinear (x, scale)  y = trt.TRT_FP8DequantizeLinear (codes, scale) }""")
+    x = 2 * floats(4, 8)
+    expected = (x * 256).clip(-448, 448).astype(ml_dtypes.float8_e4m3fn).astype(np.float32) / 256
+    np.testing.assert_array_equal(ingot.build(model, device=device).run({"x": x})["y"], expected)

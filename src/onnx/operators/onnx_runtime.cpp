@@ -1,4 +1,5 @@
-// The fused activations and norms that ONNX Runtime's optimizer and model builders write, in their standard spellings.
+// The fused activations, norms and products that ONNX Runtime's optimizer and model builders write, in their standard
+// spellings.
 #include "onnx/call.h"
 #include "onnx/checks.h"
 #include "onnx/operators/activation.h"
@@ -52,6 +53,18 @@ Vars embed_norm(const Call& c) {
   return {cast(y, c[2].dtype()), squeeze(reduce(Fn::Add, kept, {1}), {1}), cast(sum, c[2].dtype())};
 }
 
+/// With `transBatch`, an operand's rows or columns come before its batch axes.
+Var fused_matmul(const Call& c) {
+  const auto operand = [&](size_t input, std::string_view batch_flag, std::string_view flag) {
+    const Var x = c.flag(batch_flag) ? move_axis(c[input], 0, -2) : c[input];
+    return c.flag(flag) && x.rank() > 1 ? move_axis(x, -1, -2) : x;
+  };
+  const Var a = operand(0, "transBatchA", "transA"), b = operand(1, "transBatchB", "transB");
+  const double alpha = c.real("alpha", 1);
+  // In 16 bits, the product may fit only once it is scaled.
+  return alpha == 1 ? matmul(a, b) : cast(matmul(widened(a), widened(b)) * alpha, a.dtype());
+}
+
 }  // namespace
 
 Operators onnx_runtime_operators() {
@@ -60,6 +73,7 @@ Operators onnx_runtime_operators() {
       {"com.microsoft::BiasGelu", [](const Call& c) { return gelu(c[0] + features(c, 1, c[0])); }, "", kWide},
       {"com.microsoft::EmbedLayerNormalization", embed_norm, "epsilon mask_index_type", kPlain},
       {"com.microsoft::FastGelu", [](const Call& c) { return gelu(plus_optional(c, 1, c[0]), true); }, "", kWide},
+      {"com.microsoft::FusedMatMul", fused_matmul, "alpha transA transB transBatchA transBatchB", kPlain},
       {"com.microsoft::Gelu", [](const Call& c) { return gelu(c[0]); }, "", kWide},
       {"com.microsoft::QuickGelu", [](const Call& c) { return c[0] * sigmoid(c[0] * c.real("alpha", 1.702F)); },
        "alpha", kWide},

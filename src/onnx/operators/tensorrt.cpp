@@ -1,5 +1,5 @@
-// The plugin operators of TensorRT that detectors are exported with. Their results are padded to fixed shapes, so none
-// of them waits for the device.
+// The plugin operators of TensorRT that models are exported with. Detections are padded to fixed shapes, so none of
+// them waits for the device.
 #include <cmath>
 
 #include "onnx/call.h"
@@ -25,14 +25,6 @@ Candidates candidates_of(const Call& c) {
   if (boxes.extent(2) != 1) boxes = conform(boxes, 2, scores.extent(2), "the classes");
   c.builder.require(scores.extent(1) * scores.extent(2) - 1, "expected at least one box and one class, found none");
   return {conform(boxes, 3, 4, "a box"), scores};
-}
-
-int64_t positive(const Call& c, std::string_view name) {
-  const int64_t value = c.integer(name);
-  if (value < 1 || value > std::numeric_limits<int32_t>::max()) {
-    fail("expected a positive 32-bit number for the attribute '{}', found {}", name, value);
-  }
-  return value;
 }
 
 /// Scores [B, N, C] that fail, or are the background's, become -kInfinity.
@@ -100,7 +92,7 @@ Vars efficient_nms(const Call& c) {
   constexpr int64_t kMostConsidered = 5000;  // TensorRT's number on desktop and server GPUs
   const auto [all_boxes, all_scores] = candidates_of(c);
   const Expr batch = all_scores.extent(0), kinds = all_scores.extent(2), pairs = all_scores.extent(1) * kinds;
-  const int64_t limit = positive(c, "max_output_boxes");
+  const int64_t limit = c.positive("max_output_boxes");
   const bool are_logits = c.flag("score_activation");
   double least = c.real("score_threshold");
   if (are_logits) least = least <= 0 ? -kInfinity : least >= 1 ? kInfinity : std::log(least / (1 - least));
@@ -126,8 +118,8 @@ Vars efficient_nms(const Call& c) {
 Vars batched_nms(const Call& c) {
   const auto [all_boxes, all_scores] = candidates_of(c);
   const Expr batch = all_scores.extent(0), kinds = all_scores.extent(2);
-  const Expr each = min(all_scores.extent(1), positive(c, "topK"));
-  const int64_t limit = positive(c, "keepTopK");
+  const Expr each = min(all_scores.extent(1), c.positive("topK"));
+  const int64_t limit = c.positive("keepTopK");
   if (const auto* declared = c.find<int64_t>("numClasses")) conform(all_scores, 2, *declared, "'numClasses'");
   if (const auto* shares = c.find<int64_t>("shareLocation")) {
     conform(all_boxes, 2, *shares != 0 ? 1 : kinds, "the boxes of each place, given 'shareLocation'");
@@ -143,10 +135,13 @@ Vars batched_nms(const Call& c) {
 
   const Best best = best_of(reshape(select(kept, scores, -kInfinity), {batch, kinds * each}), limit);
   const Var classes = best.positions / each;
-  const Var found =
-      pick_boxes(all_boxes, take_along(reshape(order, {batch, kinds * each}), 1, best.positions), classes);
-  return results(c, best.is_real, c.flag("clipBoxes", true) ? clamp(found, 0, 1) : found, best.scores,
-                 select(best.is_real, cast(classes, c[1].dtype()), -1));
+  const Var numbers = take_along(reshape(order, {batch, kinds * each}), 1, best.positions);
+  const Var found = pick_boxes(all_boxes, numbers, classes);
+  Vars outputs = results(c, best.is_real, c.flag("clipBoxes", true) ? clamp(found, 0, 1) : found, best.scores,
+                         select(best.is_real, cast(classes, c[1].dtype()), -1));
+  // For MMDeploy's form, whose integers may be too large for the scores' type.
+  for (const Var integers : {classes, numbers}) outputs.push_back(select(best.is_real, cast(integers, DType::I32), -1));
+  return outputs;
 }
 
 /// The older plugin's count has no second axis.
@@ -168,6 +163,38 @@ Var flatten_concat(const Call& c) {
   return move_axis(unsqueeze(concat(parts, 1), 2, 2), 1, axis);
 }
 
+/// Inputs: values [B, pixels of all levels, heads, channels], each level's height and width, each level's first pixel,
+/// locations [B, queries, heads, levels, points, 2] in 0 ... 1, and their weights.
+Var deformable_attention(const Call& c) {
+  if (c[0].rank() != 4 || c[3].rank() != 6) {
+    fail("expected values of rank 4 and locations of rank 6, found {} and {}", to_string(c[0].shape()),
+         to_string(c[3].shape()));
+  }
+  const Shape sizes = extents_of(c[1], "the levels' sizes"), starts = extents_of(c[2], "the levels' starts");
+  if (starts.empty() || sizes.size() != 2 * starts.size())
+    fail("expected two extents for each level's start, found {} and {}", to_string(sizes), to_string(starts));
+  const Expr batch = c[0].extent(0), heads = c[0].extent(2);
+  const Var locations = conform(c[3], 3, std::ssize(starts), "the levels");
+  const Var weights = broadcast(unsqueeze(c[4], 5), locations.shape());
+  const auto by_head = [&](Var x) { return regroup(move_axis(x, 2, 1), 0, 2, {batch * heads}); };
+  Vars sums;
+  for (int level = 0; level < std::ssize(starts); ++level) {
+    const Shape size{sizes[2 * level], sizes[2 * level + 1]};
+    c.builder.require(c[0].extent(1) - starts[level] - product(size), "expected values for each pixel of each level");
+    const Var image = regroup(move_axis(by_head(slice(c[0], 1, starts[level], product(size))), 1, 2), 2, 1, size);
+    const auto of_level = [&](Var x) { return by_head(squeeze(slice(x, 3, level, 1), {3})); };
+    const Var samples = c.apply("GridSample", {image, of_level(locations) * 2 - 1})[0];
+    const Var sum = reduce(Fn::Add, samples * move_axis(slice(of_level(weights), 3, 0, 1), 3, 1), {3});
+    sums.push_back(sums.empty() ? sum : sums.back() + sum);
+  }
+  return move_axis(regroup(squeeze(sums.back(), {3}), 0, 1, {batch, heads}), 3, 1);
+}
+
+Var quantize_to_fp8(const Call& c) {
+  constexpr int64_t kFloat8E4M3FN = 17;  // ONNX's number for the type
+  return c.apply("QuantizeLinear", {c[0], c[1]}, {{"output_dtype", kFloat8E4M3FN}})[0];
+}
+
 }  // namespace
 
 Operators tensorrt_operators() {
@@ -184,6 +211,13 @@ Operators tensorrt_operators() {
        kPlugin, "Considers the 5000 best pairs of a box and a class in each image"},
       {"FlattenConcat_TRT", flatten_concat, "axis ignoreBatch", kPlugin,
        "Joins every sample, whatever `ignoreBatch` says"},
+      {"MultiscaleDeformableAttnPlugin_TRT", deformable_attention, "", kPlugin | Operator::kWide},
+      {"TRT_FP8DequantizeLinear",
+       [](const Call& c) {
+         return c.apply("DequantizeLinear", {c[0], c[1]});
+       },
+       "", kPlugin},
+      {"TRT_FP8QuantizeLinear", quantize_to_fp8, "", kPlugin},
   };
 }
 
