@@ -100,6 +100,11 @@ def test_rotary_embedding(positions, shape, options, device):
     check_node(device, "RotaryEmbedding", [floats(*shape), positions, *floats(2, 10, 4)], constants=(2, 3), **options)
 
 
+def test_tables_that_do_not_fit_the_heads_are_an_error():
+    with pytest.raises(ingot.Error, match="given the tables"):
+        run_node("cpu", "RotaryEmbedding", [floats(2, 3, 24), np.int64([3]), *floats(2, 10, 4)], num_heads=2)
+
+
 def grouped(tokens, lengths, room, *, packed=False):
     """Four heads of 16 over two, for rows of these total lengths and a past of `room` tokens."""
     batch = len(lengths)

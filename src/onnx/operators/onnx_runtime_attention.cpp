@@ -131,8 +131,9 @@ Var rotate_at_positions(const Call& c) {
   const int64_t given = c.integer("rotary_embedding_dim", 0);
   const Expr width = given > 0 ? given : 2 * c[2].extent(-1);
   if (width.range().lo < 1) fail("expected tables with columns, found {}", to_string(c[2].shape()));
-  const Var x =
-      c[0].rank() == 4 ? c[0] : split_heads(c[0], given > 0 ? c.positive("num_heads") : c[0].extent(-1) / width);
+  const bool has_count = given > 0 || c.integer("num_heads", 0) != 0;
+  Var x = c[0].rank() == 4 ? c[0] : split_heads(c[0], has_count ? c.positive("num_heads") : c[0].extent(-1) / width);
+  if (given <= 0) x = conform(x, 3, width, "a head, given the tables");
   // A single number is the first token's position.
   const Var positions =
       c[1].rank() == 2 ? c[1] : unsqueeze(cast(c.scalar(1), DType::I64) + iota(c.builder, x.extent(2)), 0);
