@@ -13,6 +13,7 @@ from ingot._native import Error
 
 _DLPACK_GPUS = (2, 13)  # CUDA memory and managed memory
 _NO_STREAM, _LEGACY_STREAM, _PER_THREAD_STREAM = -1, 1, 2  # as DLPack numbers them
+_WIDE_INTEGERS = ("int16", "int32", "int64", "uint16", "uint32", "uint64")
 
 
 def is_on_gpu(array: Any) -> bool:
@@ -50,6 +51,13 @@ def to_host(name: str, value: Any) -> npt.NDArray[Any]:
     except Exception as error:
         raise Error(f"input '{name}': expected an array, found {type(value).__name__} ({error})") from error
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def widened(array: npt.NDArray[Any], dtype: str | None) -> npt.NDArray[Any]:
+    """Integers as the wider integer type `dtype`, if it holds every value of theirs. Other arrays pass unchanged."""
+    if array.dtype.kind in "iu" and dtype in _WIDE_INTEGERS and np.can_cast(array.dtype, dtype):
+        return array.astype(dtype, copy=False)
+    return array
 
 
 def download(array: Any) -> Any:

@@ -25,7 +25,7 @@ from ingot._arguments import (
     to_text,
     to_texts,
 )
-from ingot._arrays import DeviceArray, as_type, is_on_gpu, plain, to_host
+from ingot._arrays import DeviceArray, as_type, is_on_gpu, plain, to_host, widened
 from ingot._log import EngineLogger, Logger
 from ingot._model import Model, ModelProto, Path, TensorInfo
 from ingot._volumes import run_tiled
@@ -57,6 +57,7 @@ class Context:
 
     def __init__(self, engine: Engine) -> None:
         self._native = _native.Context(engine._native)
+        self._input_types = {info.name: info.dtype for info in engine.inputs}
         self._outputs = engine.outputs
         self._logger = engine._logger  # which must live as long as the native context
 
@@ -69,7 +70,9 @@ class Context:
         if any(map(is_on_gpu, arrays.values())):
             results = self._native.run_device({name: plain(array) for name, array in arrays.items()})
             return {name: DeviceArray(result, self._native) for name, result in results.items()}
-        outputs = self._native.run_host({name: to_host(name, array) for name, array in arrays.items()})
+        outputs = self._native.run_host(
+            {name: widened(to_host(name, array), self._input_types.get(name)) for name, array in arrays.items()}
+        )
         return {output.name: as_type(outputs[output.name], output.dtype) for output in self._outputs}
 
     def enqueue(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any], stream: int | None = 0) -> None:

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 import ingot
+from operator_checks import make_model
 from small_models import RANGE, WEIGHTS, check_dense, dense, identities, parse, rows
 
 
@@ -162,3 +163,17 @@ def test_ctrl_c_stops_a_build(device):
 def test_samples_may_lie_outside_the_profile():
     engine = ingot.build(dense(), device="cpu", precision="fp16", shapes=RANGE, samples=[{"x": rows(100)}])
     assert engine.describe()["ranges"]["x"] == {"input": abs(rows(100)).max()}
+
+
+@pytest.mark.parametrize(
+    ("given", "is_taken"),
+    [(np.int16, True), (np.uint8, True), (np.uint32, False), (np.int64, False), (np.bool_, False), (np.float16, False)],
+)
+def test_only_narrower_integers_are_widened(given, is_taken, device):
+    engine = ingot.build(make_model("(int32[2] x) => (int32[2] y) { y = Mul (x, x) }"), device=device)
+    x = np.array([200, 1]).astype(given)
+    if is_taken:
+        assert engine.run({"x": x})["y"].tolist() == [40000, 1]
+    else:
+        with pytest.raises(ingot.Error, match="input 'x': expected int32"):
+            engine.run({"x": x})
