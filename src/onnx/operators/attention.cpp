@@ -1,6 +1,7 @@
 // Attention and rotary embeddings, spelled out in products.
 #include "onnx/checks.h"
 #include "onnx/iterate.h"
+#include "onnx/operators/heads.h"
 
 namespace ingot::onnx {
 namespace {
@@ -9,13 +10,10 @@ namespace {
 Var split_heads(const Call& c, Var x, std::string_view attribute) {
   if (x.rank() == 4) return x;
   if (x.rank() != 3) fail("expected an input of rank 3 or 4, found {}", to_string(x.shape()));
-  const int64_t heads = c.integer(attribute);
-  return move_axis(regroup(x, 2, 1, {heads, x.extent(2) / heads}), 2, 1);
+  return to_heads(x, c.integer(attribute));
 }
 
-Var merge_heads(Var x, int rank) {
-  return rank == 4 ? x : regroup(move_axis(x, 1, 2), 2, 2, {x.extent(1) * x.extent(3)});
-}
+Var merge_heads(Var x, int rank) { return rank == 4 ? x : from_heads(x); }
 
 /// The product by heads, where a group of `a`'s heads shares each of `b`'s. The broadcast is read in place.
 Var matmul_by_groups(Var a, Var b) {

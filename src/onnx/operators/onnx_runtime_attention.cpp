@@ -2,6 +2,7 @@
 // features].
 #include "onnx/call.h"
 #include "onnx/checks.h"
+#include "onnx/operators/heads.h"
 
 namespace ingot::onnx {
 namespace {
@@ -13,10 +14,8 @@ Var of_rank(Var x, int rank, std::string_view what) {
 
 Var split_heads(Var x, const Expr& heads) {
   const Expr width = of_rank(x, 3, "the tokens").extent(2) / heads;
-  return move_axis(regroup(conform(x, 2, heads * width, "the heads' features"), 2, 1, {heads, width}), 2, 1);
+  return to_heads(conform(x, 2, heads * width, "the heads' features"), heads);
 }
-
-Var merge_heads(Var x) { return regroup(move_axis(x, 1, 2), 2, 2, {x.extent(1) * x.extent(3)}); }
 
 /// Cuts the last axis into parts of these widths.
 Vars split_features(Var x, const Shape& widths) {
@@ -65,7 +64,7 @@ Vars masked_attention(const Call& c, const Vars& qkv, const Vars& past, std::opt
   Call::Inputs inputs{q, qkv[1], qkv[2], bias};
   inputs.insert(inputs.end(), past.begin(), past.end());
   const Vars results = attend(c, inputs, {{"is_causal", int64_t{is_causal}}});
-  return {merge_heads(results[0]), results[1], results[2]};
+  return {from_heads(results[0]), results[1], results[2]};
 }
 
 /// `past` and the second result stack the keys on the values.
@@ -113,7 +112,7 @@ Vars multi_head_attention(const Call& c) {
     const Vars biases = split_features(of_rank(c[3], 1, "the bias"), {width(0), width(1), width(2)});
     // Keys and values that come in heads are an earlier run's, and have had theirs.
     const int biased = c.has(1) && c[1].rank() == 4 ? 1 : 3;
-    for (int k = 0; k < biased; ++k) qkv[k] = split_heads(merge_heads(qkv[k]) + biases[k], heads);
+    for (int k = 0; k < biased; ++k) qkv[k] = split_heads(from_heads(qkv[k]) + biases[k], heads);
   }
   return masked_attention(c, qkv, c.has(6) || c.has(7) ? Vars{c[6], c[7]} : Vars{}, c.given(4), c.given(5));
 }
@@ -138,7 +137,7 @@ Var rotate_at_positions(const Call& c) {
   const Var positions =
       c[1].rank() == 2 ? c[1] : unsqueeze(cast(c.scalar(1), DType::I64) + iota(c.builder, x.extent(2)), 0);
   const Var y = rotated(c, x, positions, 2, width, c.flag("interleaved"));
-  return c[0].rank() == 4 ? y : merge_heads(y);
+  return c[0].rank() == 4 ? y : from_heads(y);
 }
 
 /// A cache of `room` tokens: each row's `earlier` ones from the past, then the new ones, then zeros.
@@ -200,7 +199,7 @@ Vars group_query_attention(const Call& c) {
     for (Var& part : seen) part = pad(part, 2, 0, 1, 0);
   }
   const Var y = attend(c, {qkv[0], seen[0], seen[1], bias}, {{"softcap", c.real("softcap", 0)}})[0];
-  return {merge_heads(y), keys, values};
+  return {from_heads(y), keys, values};
 }
 
 }  // namespace
