@@ -30,6 +30,9 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& na
                    "An input's shape, such as input=1x3x224x224, or its range; naming an input again adds a profile")
       ->type_name("NAME=SHAPE|NAME=MIN:OPT:MAX")
       ->allow_extra_args(false);
+  command->add_option("--dim", arguments.dims, "A named dimension's size, such as batch=8, or its range")
+      ->type_name("NAME=SIZE|NAME=MIN:OPT:MAX")
+      ->allow_extra_args(false);
   command->add_option("--effort", arguments.effort, "Each step doubles the GPU kernels that are timed; by default 2")
       ->type_name("N")
       ->check(CLI::Range(0, 5));

@@ -48,6 +48,7 @@ BuildOptions build_options(const Arguments& arguments) {
                        show_progress, arguments.effort};
   if (const auto tiling = parse_tiling(arguments)) add_tile_shapes(tiling->tile, inputs(), options.profiles);
   options.layer_precisions = parse_pins(arguments.layer_precisions);
+  options.dims = parse_dims(arguments.dims);
   options.dump_passes = arguments.dump_passes;
   options.calibration = {.percentile = arguments.percentile,
                          .error_budget = arguments.error_budget,
@@ -75,16 +76,18 @@ Engine build_model(const Arguments& arguments) {
 Engine open_engine(const Arguments& arguments, bool reads_shapes) {
   const Precision precision = precision_of(arguments);
   parse_profiles(arguments.shapes);  // wrong usage is reported before any file is touched
+  parse_dims(arguments.dims);
   if (!is_engine_file(arguments.model)) return build_model(arguments);
   if (!arguments.dump_passes.empty()) {
     fail<UsageError>("'{}' is an engine, so its passes have run; give --dump-passes to `ingot build`", arguments.model);
   }
   const bool calibrates = !arguments.calibration.empty() || !arguments.calibration_cache.empty() ||
                           arguments.percentile || arguments.error_budget;
-  if (!arguments.samples.empty() || !arguments.layer_precisions.empty() || calibrates ||
+  if (!arguments.samples.empty() || !arguments.layer_precisions.empty() || !arguments.dims.empty() || calibrates ||
       (!arguments.shapes.empty() && !reads_shapes)) {
     fail<UsageError>(
-        "'{}' is an engine, so --shape, --samples, --layer-precision and calibration come too late; give them to "
+        "'{}' is an engine, so --shape, --dim, --samples, --layer-precision and calibration come too late; give them "
+        "to "
         "`ingot build`",
         arguments.model);
   }

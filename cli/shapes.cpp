@@ -66,12 +66,32 @@ std::vector<std::string> join_shape_words(std::span<const std::string> words) {
       continue;
     }
     const std::string flag = word.substr(0, word.find('='));
-    const bool takes_shape = flag == "--shape" || flag == "--tile" || flag == "--overlap";
+    const bool takes_shape = flag == "--shape" || flag == "--dim" || flag == "--tile" || flag == "--overlap";
     is_in_value = takes_shape ? flag != word : awaits_value && !word.starts_with('-');
     awaits_value = takes_shape && flag == word;
     joined.push_back(word);
   }
   return joined;
+}
+
+std::map<std::string, DimRange> parse_dims(const std::vector<std::string>& arguments) {
+  std::map<std::string, DimRange> dims;
+  for (const std::string_view argument : arguments) {
+    const size_t equals = argument.rfind('=');
+    const std::vector<std::string_view> texts = split(argument.substr(equals + 1), ":");
+    Dims sizes;
+    for (const std::string_view spaced : texts) {
+      const std::string_view text = trimmed(spaced);
+      const auto [end, error] = std::from_chars(text.begin(), text.end(), sizes.emplace_back());
+      if (error != std::errc() || end != text.end()) sizes.pop_back();
+    }
+    if (equals == std::string::npos || sizes.size() != texts.size() || (sizes.size() != 1 && sizes.size() != 3))
+      fail<UsageError>("--dim: expected NAME=SIZE or NAME=MIN:OPT:MAX, as in batch=1:8:32, found '{}'", argument);
+    const std::string name(trimmed(argument.substr(0, equals)));
+    if (!dims.try_emplace(name, DimRange{sizes.front(), sizes[sizes.size() / 2], sizes.back()}).second)
+      fail<UsageError>("--dim: expected '{}' once, found it again", name);
+  }
+  return dims;
 }
 
 std::vector<Profile> parse_profiles(const std::vector<std::string>& arguments,

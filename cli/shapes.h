@@ -18,6 +18,9 @@ Dims parse_shape(std::string_view text, std::string_view option);
 std::vector<Profile> parse_profiles(const std::vector<std::string>& arguments,
                                     const std::function<std::vector<TensorInfo>()>& inputs = {});
 
+/// Reads --dim arguments: NAME=SIZE or NAME=MIN:OPT:MAX.
+std::map<std::string, DimRange> parse_dims(const std::vector<std::string>& arguments);
+
 /// Puts together again the shapes that a shell has cut at their spaces, as in `--shape x = 1 3 8 8`.
 std::vector<std::string> join_shape_words(std::span<const std::string> words);
 

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <atomic>
+#include <list>
 
 #include "arrays.h"
 #include "environment.h"
@@ -26,6 +27,7 @@ namespace ingot::python {
 namespace {
 
 using Ranges = std::map<std::string, std::tuple<Dims, Dims, Dims>>;
+using DimRanges = std::map<std::string, std::tuple<int64_t, int64_t, int64_t>>;
 using Role = BorrowedArrays::Role;
 
 thread_local ProgressLine progress_line;
@@ -148,6 +150,27 @@ class PythonContext {
     without_gil([&] { context_.enqueue(inputs.tensors(), outputs.tensors(), stream); });
   }
 
+  void enqueue_allocating(const nb::dict& input_arrays, const nb::callable& allocate, Stream stream) {
+    const BorrowedArrays inputs(engine_, Role::Input, input_arrays, location_, BorrowedArrays::kNoStream);
+    std::list<BorrowedArrays> outputs;
+    const auto address_for = [&](const TensorInfo& output, const Dims& shape) {
+      const nb::gil_scoped_acquire gil;
+      nb::dict array;
+      array[to_text(output.name)] = allocate(to_text(output.name), nb::tuple(nb::cast(shape)), name_of(output.dtype));
+      const DeviceTensor& given =
+          outputs.emplace_back(engine_, Role::Output, array, location_, BorrowedArrays::kNoStream)
+              .tensors()
+              .at(output.name);
+      if (given.dtype != output.dtype || given.dims != shape) {
+        throw Error("output '" + output.name + "': expected the allocator to give " +
+                    std::string(name_of(output.dtype)) + " " + to_string(shape) + ", found " +
+                    std::string(name_of(given.dtype)) + " " + to_string(given.dims));
+      }
+      return given.data;
+    };
+    without_gil([&] { context_.enqueue_allocating(inputs.tensors(), address_for, stream); });
+  }
+
   void run_into(const nb::dict& input_arrays, const nb::dict& output_arrays, Stream stream) {
     const BorrowedArrays inputs(engine_, Role::Input, input_arrays, location_, BorrowedArrays::kNoStream);
     const BorrowedArrays outputs(engine_, Role::Output, output_arrays, location_, BorrowedArrays::kNoStream);
@@ -234,6 +257,7 @@ NB_MODULE(_native, module) {
       .def("run_host", &PythonContext::run_host)
       .def("run_device", &PythonContext::run_device)
       .def("enqueue", &PythonContext::enqueue)
+      .def("enqueue_allocating", &PythonContext::enqueue_allocating)
       .def("run_into", &PythonContext::run_into)
       .def("wait", &PythonContext::wait)
       .def("time_steps", &PythonContext::time_steps)
@@ -276,21 +300,23 @@ NB_MODULE(_native, module) {
                                           std::string(file.c_str(), file.size())};
           },
           nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
-  module.def("build", [](const Model& model, const std::string& device, const std::string& precision,
-                         const std::vector<Ranges>& profiles, int effort, const std::vector<nb::dict>& samples,
-                         const std::map<std::string, std::string>& layer_precisions,
-                         const std::map<std::string, std::string>& metadata, const CalibrationOptions& calibration,
-                         const nb::bytes& dump_passes, const Environment& environment) {
-    BuildOptions options = to_options(device, precision, profiles);
-    options.dump_passes = to_path(dump_passes);
-    options.calibration = calibration;
-    options.environment = environment;
-    options.effort = effort;
-    options.metadata = metadata;
-    for (const nb::dict& sample : samples) options.samples.push_back(borrow_host({}, sample));
-    for (const auto& [name, pin] : layer_precisions) options.layer_precisions[name] = parse_precision(pin);
-    return without_gil([&] { return build(model, options); });
-  });
+  module.def(
+      "build",
+      [](const Model& model, const std::string& device, const std::string& precision,
+         const std::vector<Ranges>& profiles, const DimRanges& dims, int effort, const std::vector<nb::dict>& samples,
+         const std::map<std::string, std::string>& layer_precisions, const std::map<std::string, std::string>& metadata,
+         const CalibrationOptions& calibration, const nb::bytes& dump_passes, const Environment& environment) {
+        BuildOptions options = to_options(device, precision, profiles);
+        options.dump_passes = to_path(dump_passes);
+        options.calibration = calibration;
+        options.environment = environment;
+        options.effort = effort;
+        for (const auto& [name, range] : dims) options.dims[name] = std::make_from_tuple<DimRange>(range);
+        options.metadata = metadata;
+        for (const nb::dict& sample : samples) options.samples.push_back(borrow_host({}, sample));
+        for (const auto& [name, pin] : layer_precisions) options.layer_precisions[name] = parse_precision(pin);
+        return without_gil([&] { return build(model, options); });
+      });
   module.def("deserialize", [](const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& data,
                                const std::string& device, const Environment& environment) {
     const auto bytes = std::as_bytes(std::span(data.data(), data.size()));

@@ -38,6 +38,8 @@ struct BuildOptions {
   /// each pass, and the fused tasks. The engine file does not keep it.
   std::filesystem::path dump_passes = {};
   Environment environment = {};
+  /// Ranges by the names of the model's dynamic dimensions, for every profile that does not give an input's own.
+  std::map<std::string, DimRange> dims = {};
 };
 
 struct LoadOptions {
@@ -88,13 +90,17 @@ class INGOT_API Context {
   /// It does wait at each of a plan's read-backs. So that it can repeat a run that overflows fp16, it also waits for a
   /// context's first run, and for all once one has overflowed, unless the stream is being captured.
   void enqueue(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream = 0);
+  /// As `enqueue`, into the memory that `allocate` gives for each output once its shape is known. If the data decides
+  /// a shape, it returns when the results are ready.
+  void enqueue_allocating(const DeviceTensors& inputs, const OutputAllocator& allocate, Stream stream = 0);
   /// Waits for the runs that were enqueued. Throws if one of them had a fault.
   void wait();
   /// As `run` on the context's own stream, for inputs that are made up: a fault neither throws nor changes the engine.
   TrialRun try_out(const DeviceTensors& inputs);
 
   /// The shapes of the buffers that `enqueue` needs for inputs of these shapes. Where the data decides an extent, this
-  /// is its bound, and the result lies densely at the start of its buffer.
+  /// is its bound, and the result lies densely at the start of its buffer. Where nothing bounds it, this is room for
+  /// 64 MiB or 2^20 positions, and a buffer of any other size will do if the result fits.
   Shapes output_shapes(const Shapes& inputs);
   /// As `output_shapes`, with -1 for each extent that the data decides.
   Shapes known_output_shapes(const Shapes& inputs);

@@ -46,7 +46,13 @@ struct ShapeRange {
   Dims min, opt, max;
 };
 
-/// Shape ranges by input name. A dynamic input that is left out accepts any size, and is tuned when first met.
+/// The sizes that a named dimension may take, and the one to tune for.
+struct DimRange {
+  int64_t min = 1, opt = 1, max = 1;
+};
+
+/// Shape ranges by input name, which may hold one `*`. A range also serves the other inputs that have the same named
+/// dimension. A dynamic extent that gets none, or whose `max` is INT64_MAX, accepts any size.
 using Profile = std::map<std::string, ShapeRange>;
 
 /// Called on the building thread, several times a second. An exception thrown from it stops the build.

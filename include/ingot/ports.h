@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 
@@ -31,6 +32,9 @@ struct DeviceTensor {
 using Tensors = std::map<std::string, Tensor>;
 using DeviceTensors = std::map<std::string, DeviceTensor>;
 using Shapes = std::map<std::string, Dims>;
+
+/// Gives the address of device memory for an output of this shape. It must not call the context.
+using OutputAllocator = std::function<void*(const TensorInfo& output, const Dims& shape)>;
 
 /// A CUDA stream handle as an integer; 0 is the default stream. The CPU ignores it.
 using Stream = uintptr_t;

@@ -82,6 +82,19 @@ def to_profiles(shapes: object) -> list[Profile]:
     return [{name: _to_range(name, given) for name, given in by_name(one, "shapes").items()} for one in profiles]
 
 
+def to_dims(dims: object) -> dict[str, tuple[int, int, int]]:
+    ranges = {}
+    for name, given in ({} if dims is None else by_name(dims, "dims")).items():
+        try:
+            least, usual, most = map(operator.index, given if isinstance(given, Iterable) else (given,) * 3)
+        except (TypeError, ValueError):
+            raise Error(f"dimension '{name}': expected one size or (min, opt, max), found {given!r}") from None
+        if not all(0 <= size < 2**63 - 1 for size in (least, usual, most)):
+            raise Error(f"dimension '{name}': expected sizes from 0 to 2**63 - 2, found {given!r}")
+        ranges[name] = least, usual, most
+    return ranges
+
+
 def to_samples(samples: object) -> list[dict[str, npt.NDArray[Any]]]:
     if samples is None:
         return []

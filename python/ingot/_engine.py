@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ from ingot._arguments import (
     Shape,
     by_name,
     to_calibration,
+    to_dims,
     to_environment,
     to_path,
     to_profiles,
@@ -31,6 +32,7 @@ from ingot._model import Model, ModelProto, Path, TensorInfo
 from ingot._volumes import run_tiled
 
 Ranges = Mapping[str, Sequence[int] | Sequence[Sequence[int]]]
+Allocator = Callable[[str, Shape, str], Any]
 
 
 @dataclass(frozen=True)
@@ -75,13 +77,17 @@ class Context:
         )
         return {output.name: as_type(outputs[output.name], output.dtype) for output in self._outputs}
 
-    def enqueue(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any], stream: int | None = 0) -> None:
+    def enqueue(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | Allocator, stream: int | None = 0) -> None:
         """Puts one run on a CUDA stream, given as its handle, and does not wait.
 
         The arrays are RawArrays or contiguous DLPack objects on the engine's device. As for a kernel launch, the caller
         orders the stream after whatever fills the inputs, and keeps the arrays until the run has finished. On the CPU
         the run is finished on return.
+
+        `outputs` may instead be a function, which gets each output's name, shape and type, and gives an array for it.
         """
+        if callable(outputs):
+            return self._native.enqueue_allocating(by_name(inputs, "inputs"), outputs, to_stream(stream))
         self._native.enqueue(
             inputs if type(inputs) is dict else by_name(inputs, "inputs"),
             outputs if type(outputs) is dict else by_name(outputs, "outputs"),
@@ -216,6 +222,7 @@ def build(
     device: str | None = None,
     precision: str = "tf32",
     shapes: Ranges | Sequence[Ranges] | None = None,
+    dims: Mapping[str, int | Sequence[int]] | None = None,
     samples: Iterable[Mapping[str, Any]] | None = None,
     layer_precisions: Mapping[str, str] | None = None,
     effort: int = 2,
@@ -234,8 +241,9 @@ def build(
     device: "cpu", "cuda" or "cuda:N"; by default the first GPU, or else the CPU with a notice. "current" works in the
         CUDA context that is current on this thread, if there is one; that context must outlive the engine.
     precision: "fp32" (strict), "tf32", "fp16", "bf16", "int8" or "fp8". Inputs and outputs keep the model's types.
-    shapes: by input name, one shape or (min, opt, max). A list of such dicts gives several profiles. A dynamic extent
-        that is left open accepts any size, and is tuned when first met.
+    shapes: by input name, one shape or (min, opt, max). A list of such dicts gives several profiles. A name may hold
+        one `*`, and a range also serves the other inputs that have the same named dimension.
+    dims: by the name of a dynamic dimension, one size or (min, opt, max). An extent with no range takes any size.
     samples: real inputs, of any shapes that the model takes. fp16 measures value ranges on them, and rescales what
         would not fit. int8 and fp8 also calibrate on them. The engine keeps the ranges, and not the samples.
     layer_precisions: by ONNX node name, "fp32", the engine's own precision or, in int8 and fp8, "fp16". A name may
@@ -254,7 +262,7 @@ def build(
     """
     if not isinstance(effort, int) or not 0 <= effort <= 5:
         raise _native.Error(f"expected an effort from 0 to 5, found {effort!r}")
-    options = (_to_device(device), to_text(precision, "precision"), to_profiles(shapes), effort)
+    options = (_to_device(device), to_text(precision, "precision"), to_profiles(shapes), to_dims(dims), effort)
     tables = (to_texts(layer_precisions, "layer precisions"), to_texts(metadata, "metadata"))
     calibrating = to_calibration(calibration, percentile, error_budget, calibration_cache)
     dumps = b"" if dump_passes is None else to_path(dump_passes, "a folder for the passes")

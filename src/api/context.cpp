@@ -52,6 +52,10 @@ void Context::enqueue(const DeviceTensors& inputs, const DeviceTensors& outputs,
   in_turn(impl_, [&](Executor& executor) { executor.enqueue(inputs, outputs, stream); });
 }
 
+void Context::enqueue_allocating(const DeviceTensors& inputs, const OutputAllocator& allocate, Stream stream) {
+  in_turn(impl_, [&](Executor& executor) { executor.enqueue(inputs, allocate, stream); });
+}
+
 void Context::wait() {
   in_turn(impl_, [](Executor& executor) { executor.wait(); });
 }

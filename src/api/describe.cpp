@@ -1,6 +1,7 @@
 #include "api/describe.h"
 
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 #include "ingot/ingot.h"
@@ -63,13 +64,14 @@ Json describe_plan(const runtime::LoadedPlan& loaded, bool specialized, Weights&
   for (const DataCheck& data_check : plan.data_checks) {
     if (data_check.kind == DataCheck::Kind::Overflow) data_checks.push_back(data_check.node);
   }
+  const std::vector<size_t> slots = plan.slot_bytes(plan.opt);
   Weights weights;
   for (const auto& weight : loaded.weights) weights.insert(weight.get());
   all_weights.insert(weights.begin(), weights.end());
   return {{"specialized", specialized},
           {"inputs", describe_ranges(plan, plan.inputs)},
           {"outputs", describe_ranges(plan, plan.outputs)},
-          {"arena_bytes", plan.arena_bytes},
+          {"arena_bytes", std::accumulate(slots.begin(), slots.end(), static_cast<size_t>(plan.arena_bytes))},
           {"weight_bytes", total_bytes(weights)},
           {"operations", total_operations},
           {"watches", data_checks},

@@ -32,6 +32,7 @@ struct EngineAccess {
                      std::optional<Compiled> compiled = std::nullopt, const BuildOptions* options = nullptr) {
     auto compiler = std::make_unique<api::ModelCompiler>(recipe, device, progress);
     if (options) compiler->dump_passes(options->dump_passes);
+    if (options) compiler->resolve_names(options->dims);
     if (options) compiler->calibrate(options->calibration, options->samples);
     if (!compiled) compiled = compiler->compile_profiles();
     auto impl = std::make_shared<Engine::Impl>();

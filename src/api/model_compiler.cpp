@@ -7,6 +7,7 @@
 #include "api/devices.h"
 #include "api/pins.h"
 #include "api/plugins.h"
+#include "api/profiles.h"
 #include "api/samples.h"
 #include "api/widening.h"
 #include "base/error.h"
@@ -28,19 +29,6 @@ void reconcile(std::vector<TensorInfo>& infos, const Graph& graph, const std::ve
   }
 }
 
-std::vector<InputLimits> limits_of(const Graph& graph) {
-  std::vector<InputLimits> all;
-  for (const Port& input : graph.inputs) {
-    InputLimits& limits = all.emplace_back();
-    for (const Expr& extent : graph.type(input.value).shape) {
-      limits.min.push_back(extent.range().lo);
-      limits.max.push_back(extent.range().hi);
-    }
-  }
-  return all;
-}
-
-/// For a model that has no graph until it runs.
 std::vector<InputLimits> limits_of(const std::vector<onnx::Declaration>& inputs, const Profile& profile) {
   std::vector<InputLimits> all;
   for (const onnx::Declaration& input : inputs) {
@@ -59,22 +47,48 @@ std::vector<InputLimits> limits_of(const std::vector<onnx::Declaration>& inputs,
   return all;
 }
 
-/// The ranges of the first profile that holds the shapes of `exact` and leaves no extent open, with those as `opt`.
-std::optional<Profile> ranges_around(const Profile& exact, const std::vector<onnx::Declaration>& inputs,
+bool has_open_extent(const std::vector<InputLimits>& limits) {
+  return std::ranges::any_of(limits, [](const InputLimits& input) {
+    return input.any_rank || std::ranges::count(input.max, Range::kUnbounded) > 0;
+  });
+}
+
+/// The ranges of the first profile that holds the shapes, with those as `opt`.
+std::optional<Profile> ranges_around(const Shapes& shapes, const std::vector<onnx::Declaration>& inputs,
                                      const std::vector<Profile>& profiles) {
   for (const Profile& profile : profiles) {
     const std::vector<InputLimits> limits = limits_of(inputs, profile);
     Profile around;
     for (size_t k = 0; k < inputs.size(); ++k) {
-      const Dims &dims = exact.at(inputs[k].name).opt, &min = limits[k].min, &max = limits[k].max;
-      if (std::ranges::equal(min, dims, std::less_equal{}) && std::ranges::equal(dims, max, std::less_equal{}) &&
-          std::ranges::count(max, Range::kUnbounded) == 0) {
+      const Dims &dims = shapes.at(inputs[k].name), &min = limits[k].min, &max = limits[k].max;
+      if (limits[k].any_rank) {
+        around[inputs[k].name] = {Dims(dims.size()), dims, Dims(dims.size(), Range::kUnbounded)};
+      } else if (std::ranges::equal(min, dims, std::less_equal{}) && std::ranges::equal(dims, max, std::less_equal{})) {
         around[inputs[k].name] = {min, dims, max};
       }
     }
     if (around.size() == inputs.size()) return around;
   }
   return {};
+}
+
+/// Whether the failure may come from what was assumed of open extents, rather than from the machine.
+bool may_be_assumption(const Error& error) {
+  return error.kind() == ErrorKind::Input || error.kind() == ErrorKind::Model || error.kind() == ErrorKind::Unsupported;
+}
+
+/// Those of the sample of middling size.
+Shapes typical_shapes(const std::vector<Tensors>& samples) {
+  std::vector<std::pair<int64_t, Shapes>> all;
+  for (const Tensors& sample : samples) {
+    auto& [count, shapes] = all.emplace_back();
+    for (const auto& [name, tensor] : sample) {
+      count += tensor.count();
+      shapes[name] = tensor.dims();
+    }
+  }
+  std::ranges::sort(all);
+  return all[all.size() / 2].second;
 }
 
 /// Whether the model imports at the shapes that it declares, as far as that can be known.
@@ -127,9 +141,14 @@ const onnx::Model& ModelCompiler::model() {
   return model_.emplace(parsed);
 }
 
+void ModelCompiler::resolve_names(const std::map<std::string, DimRange>& dims) {
+  recipe_.profiles = resolve_profiles(model().inputs(), std::move(recipe_.profiles), dims);
+}
+
 std::vector<SampleGroup> ModelCompiler::learn_from(const std::vector<Tensors>& samples) {
   if (samples.empty()) return {};
   check_samples(model(), samples);
+  recipe_.hints = typical_shapes(samples);
   if (base_precision(recipe_.precision) != Precision::Fp16) return {};
   std::vector<SampleGroup> groups = group_samples(model(), samples);
   recipe_.ranges = measure_ranges(groups, samples, device_, progress_);
@@ -153,9 +172,32 @@ Plan ModelCompiler::compile_graph(Graph graph) {
       PassDump(dump_root_));
 }
 
+std::optional<Plan> ModelCompiler::compile_profile(const Profile& profile, Signature& signature, Severity notices) {
+  const bool is_open = has_open_extent(signature.limits.emplace_back(limits_of(model().inputs(), profile)));
+  const auto reconciled = [&](Graph graph) {
+    reconcile(signature.inputs, graph, graph.inputs);
+    reconcile(signature.outputs, graph, graph.outputs);
+    return graph;
+  };
+  std::string obstacle;
+  try {
+    if (is_open) return compile_graph(reconciled(model().import_around(profile, recipe_.hints)));
+  } catch (const Error& error) {
+    if (!may_be_assumption(error)) throw;
+    obstacle = error.what();
+  }
+  try {
+    Graph graph = reconciled(import_profile(model(), profile));  // a fault that holds at any size comes up here
+    if (!is_open) return compile_graph(std::move(graph));
+  } catch (const onnx::NeedsSpecialization& reason) {
+    if (!is_open) obstacle = reason.what();
+  }
+  log(notices, fmt::format("plans will be built as the model runs: {}", obstacle));
+  return std::nullopt;
+}
+
 Compiled ModelCompiler::compile_profiles(Severity notices) {
   Compiled compiled{{to_infos(model().inputs()), to_infos(model().outputs()), {}}, {}};
-  Signature& signature = compiled.signature;
   if (is_quantized(recipe_.precision) && !make_backend(device_, 0)->multiplies(recipe_.precision)) {
     log(Severity::Warning, fmt::format("{} has no {} tensor cores, so the layers run in fp16 here",
                                        device_->description(), name_of(recipe_.precision)));
@@ -163,25 +205,8 @@ Compiled ModelCompiler::compile_profiles(Severity notices) {
   const std::vector<Profile> profiles = recipe_.profiles.empty() ? std::vector<Profile>(1) : recipe_.profiles;
   for (size_t k = 0; k < profiles.size(); ++k) {
     report(progress_, "import", k, profiles.size());
-    Graph graph;
-    try {
-      graph = import_profile(model(), profiles[k]);
-    } catch (const onnx::NeedsSpecialization& reason) {
-      log(notices, fmt::format("plans will be built as the model runs: {}", reason.what()));
-      signature.limits.push_back(limits_of(model().inputs(), profiles[k]));
-      continue;
-    }
-    reconcile(signature.inputs, graph, graph.inputs);
-    reconcile(signature.outputs, graph, graph.outputs);
-    signature.limits.push_back(limits_of(graph));
-    const auto open = std::ranges::find(graph.sizes, Range::kUnbounded, [](const SizeInfo& s) { return s.range.hi; });
-    if (open == graph.sizes.end()) {
-      compiled.plans.push_back(compile_graph(std::move(graph)));
-    } else {
-      log(notices, fmt::format("the extent '{}' has no range, so each shape will be tuned when first met; "
-                               "give a range of shapes to tune ahead",
-                               open->name));
-    }
+    if (auto plan = compile_profile(profiles[k], compiled.signature, notices))
+      compiled.plans.push_back(*std::move(plan));
   }
   // Most engines never need the parsed model again.
   if (compiled.plans.size() == profiles.size()) model_.reset();
@@ -191,20 +216,22 @@ Compiled ModelCompiler::compile_profiles(Severity notices) {
 runtime::Specialization ModelCompiler::specialize(const runtime::Request& request) {
   report(progress_, "import", 0, 1);
   const std::vector<onnx::Declaration>& inputs = model().inputs();
+  Shapes shapes;
   Profile profile;
   for (size_t k = 0; k < inputs.size(); ++k) {
-    const Dims& dims = *request.shapes[k];
+    const Dims& dims = shapes[inputs[k].name] = *request.shapes[k];
     profile[inputs[k].name] = {dims, dims, dims};
   }
 
-  // A flag or a failed guard has few outcomes, so each gets a plan for all the shapes that it can serve.
-  std::optional<Profile> ranges = ranges_around(profile, inputs, recipe_.profiles);
+  // A flag, a failed guard or an outgrown range has few outcomes, so each gets a plan for all that it can serve.
+  std::optional<Profile> ranges =
+      ranges_around(shapes, inputs, recipe_.profiles.empty() ? std::vector<Profile>(1) : recipe_.profiles);
   // One value can uncover the need for another.
   std::map<std::string, Tensor> named_values;
   std::map<size_t, Tensor> values;
   while (true) {
     try {
-      return {compile_graph(model().import(ranges.value_or(profile), named_values)), values};
+      return {compile_graph(model().import_around(ranges.value_or(profile), shapes, named_values)), values};
     } catch (const onnx::NeedsSpecialization& need) {
       const size_t known = values.size();
       for (size_t k = 0; k < inputs.size(); ++k) {
@@ -214,6 +241,9 @@ runtime::Specialization ModelCompiler::specialize(const runtime::Request& reques
       }
       if (values.size() > known) continue;
       if (!ranges) throw;
+      ranges.reset();
+    } catch (const Error& error) {
+      if (!ranges || !has_open_extent(limits_of(inputs, *ranges)) || !may_be_assumption(error)) throw;
       ranges.reset();
     }
   }

@@ -19,11 +19,13 @@ class ModelCompiler : public runtime::Specializer {
   const Recipe& recipe() const { return recipe_; }
   /// Has each later plan write its passes' graphs under this folder, unless it is empty.
   void dump_passes(const std::filesystem::path& root);
+  /// Completes the recipe's profiles, by wildcards and by the names of dimensions.
+  void resolve_names(const std::map<std::string, DimRange>& dims);
   /// Checks the samples and, where the precision needs them, adds their ranges to the recipe and returns their groups.
   std::vector<SampleGroup> learn_from(const std::vector<Tensors>& samples);
   /// Does that, and then adds the ranges by which Int8 and Fp8 quantize.
   void calibrate(const CalibrationOptions& options, const std::vector<Tensors>& samples);
-  /// A plan for each profile that bounds every extent. The others are imported too, to report faults early.
+  /// A plan for each profile, unless it takes a run's inputs to make one. Faults in the model are reported either way.
   Compiled compile_profiles(Severity notices = Severity::Notice);
   runtime::Specialization specialize(const runtime::Request& request) override;
   std::optional<std::vector<Plan>> widen(const DataCheck& fault, const Tensors& inputs) override;
@@ -33,6 +35,7 @@ class ModelCompiler : public runtime::Specializer {
   /// Parsed on first use, which a loaded engine may never reach.
   const onnx::Model& model();
   Plan compile_graph(Graph graph);
+  std::optional<Plan> compile_profile(const Profile& profile, Signature& signature, Severity notices);
 
   Recipe recipe_;
   std::shared_ptr<Device> device_;

@@ -127,6 +127,8 @@ int processor_count() {
   return std::min(count, quota.value_or(count));
 }
 
+size_t physical_memory_bytes() { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)); }
+
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) == 1; }
 
 }  // namespace ingot

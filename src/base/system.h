@@ -39,6 +39,8 @@ std::string environment(const char* name);
 /// The processors that this process can keep busy, by its affinity mask and its control groups' quota.
 int processor_count();
 
+size_t physical_memory_bytes();
+
 bool stderr_is_terminal();
 
 }  // namespace ingot

@@ -16,10 +16,15 @@ struct Schedule {
   bool is_quantized = false;
   /// The sizes worth tuning at: `opt` first, then the ends of the range and points between.
   std::vector<Sizes> tuning_points;
+  Sizes top;                           // as `choose_top` gives it
   std::set<std::string> strict_nodes;  // those pinned to fp32
 
   /// Whether the task's fp32 operands must keep all their digits, rather than be rounded to tf32.
   bool is_strict(const Task& task) const;
+  /// The most that a size in bytes comes to, with open sizes no larger than the plan is tuned for.
+  int64_t most_expected(const Expr& bytes) const {
+    return plan.is_open(bytes) ? bytes.evaluate(top) : bytes.range().hi;
+  }
   /// The buffer's elements in their storage type, or null if it is not a constant. Adding a constant moves them.
   const LazyTensor* constant(BufferId buffer) const;
   BufferId add_constant(const LazyTensor& value);

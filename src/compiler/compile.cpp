@@ -104,6 +104,7 @@ Plan begin_plan(const Graph& graph) {
   Plan plan{.guards = graph.guards};
   for (const SizeInfo& size : graph.sizes) {
     ensure(size.range.hi != Range::kUnbounded, "only bounded sizes can be compiled");
+    if (size.is_open) plan.open[static_cast<int>(plan.min.size())] = size.bound;
     plan.min.push_back(size.range.lo);
     plan.opt.push_back(size.opt);
     plan.max.push_back(size.range.hi);
@@ -139,6 +140,7 @@ Schedule make_schedule(Graph graph, Precision precision, const ProgressCallback&
   for (const Task& task : schedule.tasks) {
     if (has_program(task)) loops::verify(program_of(task));
   }
+  schedule.top = choose_top(schedule.plan);
   schedule.tuning_points = choose_tuning_points(schedule.plan);
   fusion::defer_guards(schedule);
   return schedule;

@@ -158,11 +158,11 @@ std::vector<Block> take_crowds(std::vector<Block>& blocks) {
 }
 
 /// Puts the blocks at the arena's end. Each takes over the place of one of its size that has ended, if there is one.
-void append_in_slots(Plan& plan, std::vector<Block> blocks) {
+void append_crowds(Plan& plan, std::vector<Block> blocks) {
   std::ranges::stable_sort(blocks, {}, &Block::first);
-  std::map<int64_t, std::multimap<int, int64_t>> slots;  // by size: the last step of each one's block, and its offset
+  std::map<int64_t, std::multimap<int, int64_t>> places;  // by size: the last step of each one's block, and its offset
   for (const Block& block : blocks) {
-    std::multimap<int, int64_t>& own = slots[block.bytes];
+    std::multimap<int, int64_t>& own = places[block.bytes];
     int64_t& offset = plan.buffers[block.buffer].place;
     if (!own.empty() && own.begin()->first < block.first) {
       offset = own.extract(own.begin()).mapped();
@@ -174,15 +174,35 @@ void append_in_slots(Plan& plan, std::vector<Block> blocks) {
   }
 }
 
+/// Each block takes a slot whose last block has ended: the smallest that has held as much, or else the largest.
+void assign_slots(Plan& plan, std::vector<Block> blocks) {
+  std::ranges::stable_sort(blocks, {}, &Block::first);
+  std::multimap<int, std::pair<int64_t, int>> busy;  // by last step: the bytes and the slot
+  std::multimap<int64_t, int> free;
+  for (const Block& block : blocks) {
+    while (!busy.empty() && busy.begin()->first < block.first) free.insert(busy.extract(busy.begin()).mapped());
+    if (free.empty()) free.emplace(0, plan.slots++);
+    const auto fitting = free.lower_bound(block.bytes);
+    const auto slot = free.extract(fitting != free.end() ? fitting : std::prev(fitting));
+    plan.buffers[block.buffer].kind = Buffer::Kind::Slot;
+    plan.buffers[block.buffer].place = slot.mapped();
+    busy.emplace(block.last, std::pair(std::max(slot.key(), block.bytes), slot.mapped()));
+  }
+}
+
 }  // namespace
 
 void plan_memory(Plan& plan) {
   const std::map<BufferId, Block> used = find_lifetimes(plan);
   drop_unused(plan, used);
 
-  std::vector<Block> blocks;
+  std::vector<Block> blocks, growing;
   for (const auto& [id, block] : used) {
     if (plan.buffers[id].kind != Buffer::Kind::Arena) continue;
+    if (plan.is_open(plan.buffers[id].bytes)) {
+      growing.emplace_back(block).bytes = plan.buffers[id].bytes.evaluate(plan.opt);
+      continue;
+    }
     const int64_t bytes = largest_value(plan.buffers[id].bytes);
     if (bytes > kMaxBytes) {
       fail(ErrorKind::OutOfMemory,
@@ -203,7 +223,8 @@ void plan_memory(Plan& plan) {
     placed.add(block);
     plan.arena_bytes = std::max(plan.arena_bytes, block.offset + block.bytes);
   }
-  append_in_slots(plan, std::move(crowds));
+  append_crowds(plan, std::move(crowds));
+  assign_slots(plan, std::move(growing));
 }
 
 }  // namespace ingot

@@ -53,6 +53,31 @@ struct Line {
 
 }  // namespace
 
+// All open sizes grow by one factor, which keeps the guards that relate them.
+Sizes choose_top(const Plan& plan) {
+  constexpr double kMostGrowth = 64, kSmallBytes = 8 << 20, kMostBytes = 256 << 20;
+  constexpr int64_t kMostFactor = 1 << 12;
+  const auto scaled = [&](int64_t factor) {
+    Sizes sizes = plan.max;
+    for (const auto& [id, bound] : plan.open)
+      sizes[id] = std::min(std::max<int64_t>(plan.opt[id], 1) * factor, sizes[id]);
+    return sizes;
+  };
+  std::vector<Expr> growing;
+  for (const Buffer& buffer : plan.buffers) {
+    if (plan.is_open(buffer.bytes)) growing.push_back(buffer.bytes);
+  }
+  const auto is_moderate = [&](const Sizes& sizes) {
+    double largest = 0;
+    for (const Expr& bytes : growing) largest = std::max(largest, static_cast<double>(bytes.evaluate(sizes)));
+    const double growth = input_elements(plan, sizes) / input_elements(plan, scaled(1));
+    return largest <= (growth <= kMostGrowth ? kMostBytes : kSmallBytes);
+  };
+  int64_t factor = 1;
+  while (factor < kMostFactor && is_moderate(scaled(2 * factor))) factor *= 2;
+  return scaled(factor);
+}
+
 std::vector<Sizes> choose_tuning_points(const Plan& plan) {
   if (const ShapeGuard* guard = broken_guard(plan, plan.opt)) {
     fail("expected a shape to tune for that the model takes, but: {}", guard->reason);
@@ -61,7 +86,8 @@ std::vector<Sizes> choose_tuning_points(const Plan& plan) {
   Sizes smallest = plan.min;
   for (size_t k = 0; k < smallest.size(); ++k) smallest[k] = std::min(std::max<int64_t>(smallest[k], 1), plan.max[k]);
   const double typical = input_elements(plan, plan.opt);
-  std::array segments{Line{plan.max, input_elements(plan, plan.max) / typical},
+  const Sizes top = choose_top(plan);
+  std::array segments{Line{top, input_elements(plan, top) / typical},
                       Line{smallest, typical / input_elements(plan, smallest)}};
   for (int added = 0; added < kMaxBetween; ++added) {
     Line& widest = *std::ranges::max_element(segments, {}, &Line::step_ratio);

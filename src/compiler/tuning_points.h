@@ -6,7 +6,10 @@
 
 namespace ingot {
 
-/// The sizes to tune at: `opt`, `max`, `min`, and up to three between, which bring neighbours within about four
+/// The largest sizes to tune at: `max`, but for open sizes a multiple of `opt` that gives a GPU ample work.
+Sizes choose_top(const Plan& plan);
+
+/// The sizes to tune at: `opt`, the top, `min`, and up to three between, which bring neighbours within about four
 /// times of each other in input elements. Each meets the guards. Throws if `opt` does not.
 std::vector<Sizes> choose_tuning_points(const Plan& plan);
 

@@ -40,8 +40,11 @@ class HostDevice final : public Device {
 
   std::unique_ptr<Queue> make_queue() override { return make_host_queue(); }
   std::unique_ptr<Executable> load(const Plan& plan, std::span<const PlanStep> steps) override {
-    return load_plan(plan, steps);
+    return load_plan(plan, steps, packed_);
   }
+
+ private:
+  std::shared_ptr<PackedWeights> packed_ = std::make_shared<PackedWeights>();
 };
 
 }  // namespace

@@ -116,7 +116,8 @@ class HostLauncher final : public Launcher {
 
 class HostExecutable final : public Executable {
  public:
-  HostExecutable(const Plan& plan, std::span<const PlanStep> steps) : plan_(plan), weights_(plan) {
+  HostExecutable(const Plan& plan, std::span<const PlanStep> steps, std::shared_ptr<PackedWeights> packed)
+      : plan_(plan), weights_(plan, std::move(packed)) {
     kernels_.reserve(steps.size());
     for (const PlanStep& step : steps) {
       for (Kernel& kernel : unpack_kernels(step.kernel)) kernels_.push_back(std::move(kernel));
@@ -169,8 +170,9 @@ class HostExecutable final : public Executable {
 
 std::unique_ptr<Queue> make_host_queue() { return std::make_unique<HostQueue>(); }
 
-std::unique_ptr<Executable> load_plan(const Plan& plan, std::span<const PlanStep> steps) {
-  return std::make_unique<HostExecutable>(plan, steps);
+std::unique_ptr<Executable> load_plan(const Plan& plan, std::span<const PlanStep> steps,
+                                      std::shared_ptr<PackedWeights> packed) {
+  return std::make_unique<HostExecutable>(plan, steps, std::move(packed));
 }
 
 }  // namespace ingot::cpu

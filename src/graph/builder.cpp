@@ -70,9 +70,9 @@ ValueId Builder::add(Op op, std::vector<ValueId> inputs) {
   return append(std::move(op), std::move(inputs), result);
 }
 
-Expr Builder::size(std::string name, Range range, int64_t opt) {
+Expr Builder::size(std::string name, Range range, int64_t opt, bool is_open) {
   if (range.lo == range.hi) return range.lo;
-  graph_.sizes.push_back({std::move(name), range, opt});
+  graph_.sizes.push_back({.name = std::move(name), .range = range, .opt = opt, .is_open = is_open});
   return Expr(Symbol{Symbol::Kind::Size, static_cast<int>(graph_.sizes.size()) - 1, range});
 }
 
@@ -88,12 +88,21 @@ Expr Builder::measure(ValueId count, const Expr& bound, std::string name) {
     require(bound - (*known)[0], reason);
     return (*known)[0];
   }
-  Expr result =
-      size(std::move(name), {0, std::max<int64_t>(bound.range().hi, 0)}, std::max<int64_t>(typical(bound), 0));
+  Expr result = size(std::move(name), {0, std::max<int64_t>(bound.range().hi, 0)}, std::max<int64_t>(typical(bound), 0),
+                     is_open(graph_, bound));
   if (result.is_constant()) return result;
   graph_.sizes.back().is_data_dependent = true;
+  if (graph_.sizes.back().is_open) graph_.sizes.back().bound = bound;
   add(op::Measure{static_cast<int>(graph_.sizes.size()) - 1, condition_}, {count});
   require(bound - result, reason);
+  return result;
+}
+
+Expr Builder::measure(ValueId count, std::string name) {
+  constexpr int64_t kUsual = 256;
+  Expr result = size(std::move(name), {0, kMostMeasured}, kUsual, true);
+  graph_.sizes.back().is_data_dependent = true;
+  add(op::Measure{static_cast<int>(graph_.sizes.size()) - 1, condition_}, {count});
   return result;
 }
 
@@ -117,9 +126,17 @@ int64_t Builder::typical(const Expr& expr) const {
 /// Whether to take `extent` for a 1 that repeats to `other`. A symbolic one is taken for what it typically is.
 bool Builder::stretches(const Expr& extent, const Expr& other) const {
   if (extent == 1 || extent == other) return extent == 1;
-  if (is_data_dependent(graph_, extent) || typical(extent) != 1 || typical(other) == 1) return false;
+  if (is_data_dependent(graph_, extent) || typical(extent) != 1) return false;
+  if (typical(other) == 1 && !is_data_dependent(graph_, other)) return false;
   // The `opt` of an unbounded size says nothing.
   return extent.range().hi != Range::kUnbounded;
+}
+
+/// Whether the data decides `extent`, and the inputs' shapes may make `other` a 1 that repeats to it. Only a guard on
+/// `other` alone can lead to the plan for that, since one on both is checked in the middle of a run.
+bool Builder::is_late(const Expr& extent, const Expr& other) const {
+  const Range range = other.range();
+  return range.lo <= 1 && range.lo < range.hi && is_data_dependent(graph_, extent) && !is_data_dependent(graph_, other);
 }
 
 Shape Builder::common_shape(Shape a, Shape b) const {
@@ -132,6 +149,8 @@ Shape Builder::common_shape(Shape a, Shape b) const {
       result[k] = other[k];
     } else if (const Range gap = (result[k] - other[k]).range(); gap.lo > 0 || gap.hi < 0) {
       fail("expected shapes that broadcast together, found {} and {}", to_string(a), to_string(b));
+    } else if (is_late(result[k], other[k]) || is_late(other[k], result[k])) {
+      if (is_late(other[k], result[k])) result[k] = other[k];
     } else if (other[k].is_constant() || (other[k].symbol() && !result[k].is_constant() && !result[k].symbol())) {
       result[k] = other[k];  // the simpler spelling
     }
@@ -160,7 +179,11 @@ ValueId Builder::broadcast(ValueId value, const Shape& shape) {
     value = add(op::Reshape{with_rank(given, shape.size())}, {value});
   }
   Shape source = this->shape(value);
-  for (size_t k = 0; k < shape.size(); ++k) source[k] = stretches(source[k], shape[k]) ? 1 : shape[k];
+  for (size_t k = 0; k < shape.size(); ++k) {
+    const bool repeats = stretches(source[k], shape[k]);
+    if (!repeats && is_late(shape[k], source[k])) require(max(source[k] - 2, -source[k]), "an extent of 1 broadcasts");
+    source[k] = repeats ? 1 : shape[k];
+  }
   value = conform(value, source, reason);
   return source == shape ? value : add(op::Broadcast{shape}, {value});
 }

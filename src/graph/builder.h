@@ -33,12 +33,17 @@ class Builder {
 
   ValueId add(Op op, std::vector<ValueId> inputs = {});
 
-  Expr size(std::string name, Range range, int64_t opt);
+  /// The limit of a data-dependent size that has no bound.
+  static constexpr int64_t kMostMeasured = 1 << 30;
+
+  Expr size(std::string name, Range range, int64_t opt, bool is_open = false);
   /// Drops the later ones, whose ids new sizes with other ranges may then take.
   void keep_sizes(size_t count);
   /// A new size that takes the value of `count`, an int64 scalar, during the run. A value outside 0 ... bound is an
   /// error then. `name` says what is counted, as in "the number of boxes kept".
   Expr measure(ValueId count, const Expr& bound, std::string name);
+  /// The same where nothing bounds it.
+  Expr measure(ValueId count, std::string name);
   ValueId input(std::string name, const Type& type);
   void output(std::string name, ValueId value);
   ValueId constant(LazyTensor value);
@@ -67,6 +72,7 @@ class Builder {
   ValueId append(Op op, std::vector<ValueId> inputs, const Type& type);
   std::optional<ValueId> hoist_broadcasts(const Op& op, const std::vector<ValueId>& inputs, const Shape& shape);
   bool stretches(const Expr& extent, const Expr& other) const;
+  bool is_late(const Expr& extent, const Expr& other) const;
 
   Graph& graph_;
   Folding folding_;

@@ -107,6 +107,10 @@ bool is_data_dependent(const Graph& graph, const Expr& expr) {
                              [&](const Symbol& size) { return graph.sizes[size.id].is_data_dependent; });
 }
 
+bool is_open(const Graph& graph, const Expr& expr) {
+  return std::ranges::any_of(expr.symbols(), [&](const Symbol& size) { return graph.sizes[size.id].is_open; });
+}
+
 std::vector<std::vector<int>> consumers(const Graph& graph) {
   std::vector<std::vector<int>> readers(graph.values.size());
   for (int n = 0; n < graph.nodes.size(); ++n) {

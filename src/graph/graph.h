@@ -57,6 +57,10 @@ struct SizeInfo {
   Range range;
   int64_t opt = 1;
   bool is_data_dependent = false;
+  /// Whether nothing states a useful limit, so that `range` is assumed, and far wider than most runs need.
+  bool is_open = false;
+  /// That of an open data-dependent size, in terms of earlier sizes, if it has one.
+  std::optional<Expr> bound = {};
 };
 
 /// Nodes come after their operands' producers. Each extent of an input is a constant or one bare symbol.
@@ -127,6 +131,9 @@ Origins names_of(const Graph& graph, ValueId value);
 
 /// Whether the expression uses a data-dependent size.
 bool is_data_dependent(const Graph& graph, const Expr& expr);
+
+/// Whether the expression uses an open size.
+bool is_open(const Graph& graph, const Expr& expr);
 
 /// For each value, the indices of the nodes that read it, once for each use.
 std::vector<std::vector<int>> consumers(const Graph& graph);

@@ -109,7 +109,7 @@ Tensor with_ports(const Tensor& model, const std::vector<Connection>& inputs, co
 std::vector<Declaration> infer_tensors(ModelDef model, const std::vector<std::string>& names) {
   Graph graph;
   Builder builder(graph);
-  add_inputs(builder, model.inputs, {});
+  add_inputs(builder, model.inputs, {}, {});
   std::map<std::string, ValueId> inputs;
   for (const Port& input : graph.inputs) inputs[input.name] = input.value;
   model.graph.outputs = names;

@@ -41,6 +41,11 @@ fs::path external_path(const fs::path& model, const std::string& location) {
   return target;
 }
 
+std::vector<std::string> names_in(const Values& values, std::vector<std::string> names = {}) {
+  for (const auto& [name, tensor] : values) names.push_back(name);
+  return names;
+}
+
 std::map<std::string, ValueId> bind_inputs(Builder& builder, const Values& values) {
   std::map<std::string, ValueId> inputs;
   for (const Port& input : builder.graph().inputs) {
@@ -58,10 +63,11 @@ std::map<std::string, ValueId> bind_inputs(Builder& builder, const Values& value
   return inputs;
 }
 
-Graph make_graph(const ModelDef& model, const Profile& profile, const Values& values) {
+Graph make_graph(const ModelDef& model, const Profile& profile, const Values& values,
+                 std::span<const OpenSize> open = {}) {
   Graph graph;
   Builder builder(graph);
-  const std::optional<BatchChange> change = add_inputs(builder, model.inputs, profile);
+  const std::optional<BatchChange> change = add_inputs(builder, model.inputs, profile, open);
   std::optional<Rebatch> rebatch;
   if (change) rebatch.emplace(graph, change->symbol, change->declared);
 
@@ -71,9 +77,7 @@ Graph make_graph(const ModelDef& model, const Profile& profile, const Values& va
   } catch (const NeedsSpecialization& error) {
     // A changed batch stays a symbol even when the shapes are known.
     if (rebatch && error.inputs.empty() && graph.sizes.size() == 1) rebatch->refuse(error.what());
-    std::vector<std::string> names = error.inputs;
-    for (const auto& [name, tensor] : values) names.push_back(name);
-    throw NeedsSpecialization(error.what(), names);
+    throw NeedsSpecialization(error.what(), names_in(values, error.inputs));
   }
   for (size_t k = 0; k < outputs.size(); ++k) {
     builder.output(model.outputs[k].name, outputs[k]);
@@ -153,10 +157,21 @@ Graph Model::import(const Profile& profile, const Values& values) const {
     Profile opt = profile;
     for (auto& [name, range] : opt) range.min = range.max = range.opt;
     make_graph(parsed_->model, opt, values);
-    std::vector<std::string> names;
-    for (const auto& [name, tensor] : values) names.push_back(name);
-    throw NeedsSpecialization(guard->reason, names);
+    throw NeedsSpecialization(guard->reason, names_in(values));
   }
+  verify(graph, "import");
+  return graph;
+}
+
+Graph Model::import_around(const Profile& profile, const Shapes& hints, const Values& values) const {
+  std::vector<OpenSize> open = list_open_sizes(inputs(), profile, hints);
+  if (open.empty()) return import(profile, values);
+  Graph graph = make_graph(parsed_->model, profile, values, open);
+  if (join_equal_sizes(open, graph)) graph = make_graph(parsed_->model, profile, values, open);
+  if (hints.empty()) settle_hints(open, graph);
+  assume_ranges(open, graph);
+  graph = make_graph(parsed_->model, profile, values, open);
+  if (const ShapeGuard* guard = guard_against_opt(graph)) throw NeedsSpecialization(guard->reason, names_in(values));
   verify(graph, "import");
   return graph;
 }

@@ -6,6 +6,7 @@
 
 #include "graph/graph.h"
 #include "ingot/options.h"
+#include "ingot/ports.h"
 
 namespace ingot::onnx {
 
@@ -61,6 +62,10 @@ class Model {
   /// The graph for one profile. An extent that the profile leaves open becomes an unbounded size. The profile may
   /// change a fixed batch. An input named in `values` stays an input, and its uses see that constant.
   Graph import(const Profile& profile, const std::map<std::string, Tensor>& values = {}) const;
+  /// The same for the compiler: each open extent gets a wide range, which holds its size in `hints`. Without hints, it
+  /// is tuned for a usual size.
+  Graph import_around(const Profile& profile, const Shapes& hints,
+                      const std::map<std::string, Tensor>& values = {}) const;
 
  private:
   struct Parsed;

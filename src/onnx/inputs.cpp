@@ -50,7 +50,9 @@ void check_range(const std::string& name, const Extents& declared, const ShapeRa
       reject(fmt::format("{} on axis {}, as in the model's {}", *fixed, a, describe(declared)));
     }
   }
-  element_count(range.max);
+  Dims stated = range.max;
+  std::erase(stated, Range::kUnbounded);
+  element_count(stated);
 }
 
 void check_names(const std::vector<Declaration>& inputs, const Profile& profile) {
@@ -64,9 +66,14 @@ void check_names(const std::vector<Declaration>& inputs, const Profile& profile)
 
 }  // namespace
 
-std::optional<BatchChange> add_inputs(Builder& builder, const std::vector<Declaration>& inputs,
-                                      const Profile& profile) {
+std::optional<BatchChange> add_inputs(Builder& builder, const std::vector<Declaration>& inputs, const Profile& profile,
+                                      std::span<const OpenSize> open) {
   check_names(inputs, profile);
+  std::map<std::pair<size_t, size_t>, Expr> assumed;
+  for (const OpenSize& size : open) {
+    const Expr extent = builder.size(size.name, size.range, size.hint, true);
+    for (const auto& axis : size.axes) assumed[axis] = extent;
+  }
   std::map<std::pair<std::string, Span>, Expr> named;
   std::vector<Type> types;
   std::vector<size_t> rebatched;
@@ -82,7 +89,9 @@ std::optional<BatchChange> add_inputs(Builder& builder, const std::vector<Declar
     for (const auto& [fixed, name] : declared) {
       const size_t axis = shape.size();
       const Span span = range ? span_of(*range, axis) : Span{};
-      if (!fixed && name.empty()) {
+      if (const auto found = assumed.find({types.size() - 1, axis}); found != assumed.end()) {
+        shape.push_back(found->second);
+      } else if (!fixed && name.empty()) {
         shape.push_back(builder.size(fmt::format("{}[{}]", input.name, axis), span.range, span.opt));
       } else if (!fixed) {
         const auto [entry, is_new] = named.try_emplace({name, span});

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "graph/builder.h"
-#include "onnx/import.h"
+#include "onnx/open_sizes.h"
 
 namespace ingot::onnx {
 
@@ -13,7 +13,8 @@ struct BatchChange {
   std::optional<int64_t> single;  // set when the profile asks for one batch, not a range
 };
 
-/// Checks the profile, and adds the sizes and the inputs.
-std::optional<BatchChange> add_inputs(Builder& builder, const std::vector<Declaration>& inputs, const Profile& profile);
+/// Checks the profile, and adds the sizes and the inputs. An open extent that `open` does not list is unbounded.
+std::optional<BatchChange> add_inputs(Builder& builder, const std::vector<Declaration>& inputs, const Profile& profile,
+                                      std::span<const OpenSize> open);
 
 }  // namespace ingot::onnx

@@ -12,10 +12,6 @@
 namespace ingot::onnx {
 namespace {
 
-/// The bound of an extent that nothing in the model limits, and the largest limit that counts as one.
-constexpr int64_t kOpenExtent = 4096;
-constexpr double kMaxBound = 1 << 30;
-
 /// Redoes the making of a vector element by element, so that folding can see which elements are known.
 class Splitter {
  public:
@@ -77,9 +73,11 @@ Expr to_extent(Var scalar, std::string_view what) {
   Builder& builder = *scalar.builder;
   if (const auto known = known_extents(builder.graph(), scalar.id)) return (*known)[0];
   const double most = interval_of(builder.graph(), scalar.id).hi;
-  if (most > kMaxBound) {
-    return builder.measure(scalar.id, kOpenExtent, fmt::format("{} (which no Clip or Min in the model limits)", what));
-  }
+  // A limit that follows from open sizes is far too loose to lay out buffers by.
+  const std::vector<SizeInfo>& sizes = builder.graph().sizes;
+  constexpr double kMostTight = 1 << 12;
+  if (most >= Builder::kMostMeasured || (most > kMostTight && std::ranges::any_of(sizes, &SizeInfo::is_open)))
+    return builder.measure(scalar.id, std::string(what));
   // One more allows for rounding, and keeps a size that is always 0 checked.
   return builder.measure(scalar.id, static_cast<int64_t>(std::max(most, 0.0)) + 1, std::string(what));
 }

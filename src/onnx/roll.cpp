@@ -9,12 +9,13 @@
 namespace ingot::onnx {
 namespace {
 
-// Buffers are laid out ahead, so a loop whose trip count is no useful bound gets room for a number of iterations.
-constexpr int64_t kMostBytes = int64_t{1} << 30, kRoomBytes = int64_t{1} << 26, kLeastRoom = 128, kMostRoom = 1 << 20;
-constexpr int64_t kMostGrowing = 1 << 16, kGrowingRoom = 4096;
+// A trip count that allows more than this is no useful bound, so buffers grow as the loop runs.
+constexpr int64_t kMostBytes = int64_t{1} << 30, kMostGrowing = 1 << 16;
+/// Kernels are tuned for a loop of this length, where the true one is not known.
+constexpr int64_t kUsualTrips = 128;
 
 /// By position in the state and axis, the most that an extent gains in one iteration. Other extents do not change.
-using Growth = std::map<std::pair<size_t, int>, int64_t>;
+using Growth = std::map<std::pair<size_t, int>, Expr>;
 
 /// One attempt at a loop over the iterations from `first` on.
 class Roller {
@@ -35,12 +36,15 @@ class Roller {
   }
 
  private:
-  Expr new_size(std::string name, int64_t bound, int64_t opt) const {
+  /// Without a bound, it is open.
+  Expr new_size(std::string name, std::optional<int64_t> bound, int64_t opt) const {
+    const int64_t most = bound.value_or(Builder::kMostMeasured);
     const Expr size =
-        builder_.size(std::move(name), {0, std::max<int64_t>(bound, 1)}, std::clamp<int64_t>(opt, 0, bound));
+        builder_.size(std::move(name), {0, std::max<int64_t>(most, 1)}, std::clamp<int64_t>(opt, 0, most), !bound);
     builder_.graph().sizes.back().is_data_dependent = true;
     return size;
   }
+  bool is_open(const Expr& extent) const { return ingot::is_open(builder_.graph(), extent); }
   int last_size() const { return static_cast<int>(builder_.graph().sizes.size()) - 1; }
 
   Var retyped(Op op, Var x, Var sync_point) const {
@@ -51,12 +55,14 @@ class Roller {
     op::Loop loop{trips_, builder_.condition()};
     std::vector<Shape> shapes;
     for (const Var x : start) shapes.push_back(x.items ? Shape{} : x.shape());
-    const int64_t most = trips_.range().hi <= kMostGrowing ? trips_.range().hi : kGrowingRoom;
+    const bool is_short = trips_.range().hi <= kMostGrowing && !is_open(trips_);
     for (const auto& [place, gain] : growth_) {
       Expr& extent = shapes[place.first][place.second];
       const Expr initial = extent;
-      extent = new_size("a carried extent", initial.range().hi + most * gain,
-                        builder_.typical(initial) + std::min({builder_.typical(trips_), most, kLeastRoom}) / 2 * gain);
+      const Expr largest = initial + trips_ * gain;
+      const bool is_bounded = (is_short || gain == 0) && !is_open(largest) && !is_open(gain);
+      extent = new_size("a carried extent", is_bounded ? std::optional(largest.range().hi) : std::nullopt,
+                        builder_.typical(initial + min(trips_, kUsualTrips) / 2 * gain));
       loop.sizes.emplace_back(last_size(), initial);
     }
     const Var counter = extents(builder_, {first_}, {});
@@ -80,10 +86,15 @@ class Roller {
       }
       for (int a = 0; a < state[k].rank(); ++a) {
         const Expr from = state[k].extent(a), to = next[k].extent(a);
-        if (from != to) growth_.try_emplace({k, a}, std::max<int64_t>(to.range().hi - from.range().hi, 0));
+        if (from != to) growth_.try_emplace({k, a}, gain_of(from, to));
       }
     }
     return growth_.size() == known;
+  }
+
+  Expr gain_of(const Expr& from, const Expr& to) const {
+    if (!is_open(to)) return std::max<int64_t>(to.range().hi - from.range().hi, 0);
+    return is_inner(to - from) ? Expr(1) : max(to - from, 0);  // the extent will be open, so this only guides tuning
   }
 
   /// What an iteration has appended to a sequence.
@@ -112,16 +123,14 @@ class Roller {
     const Expr each = rows.extent(0);
     const int64_t bytes = std::max<int64_t>((product(rows.shape()) * size_of(rows.dtype())).range().hi, 1);
     const bool is_exact = repeat.condition == 1 && !is_inner(each);
-    const bool is_bounded =
-        trips_.range().hi < kEndless - 1 &&
-        (trips_.range().hi <= kMostBytes / bytes || (is_exact && !is_data_dependent(builder_.graph(), trips_)));
-    const int64_t most = is_bounded
-                             ? trips_.range().hi
-                             : std::min(trips_.range().hi, std::clamp(kRoomBytes / bytes, kLeastRoom, kMostRoom));
-    const Expr total = new_size("the number of results collected", most * each.range().hi,
-                                is_bounded ? builder_.typical(trips_) * each.range().hi : kLeastRoom);
+    const Expr largest = trips_ * each;
+    const bool is_known = is_exact && trips_.range().hi < kEndless - 1 && !is_data_dependent(builder_.graph(), trips_);
+    const bool is_bounded = is_known || (trips_.range().hi <= kMostBytes / bytes && !is_open(largest));
+    const Expr total =
+        new_size("the number of results collected", is_bounded ? std::optional(largest.range().hi) : std::nullopt,
+                 builder_.typical(is_bounded ? largest : min(trips_, kUsualTrips) * each));
     repeat.totals.push_back(last_size());
-    return is_exact && is_bounded ? trips_ * each : total;
+    return is_exact && is_bounded ? largest : total;
   }
 
   void close(const Vars& state, const Iteration& next) {
@@ -135,13 +144,12 @@ class Roller {
     for (const auto& [place, gain] : growth_) {
       const Expr from = state[place.first].extent(place.second), to = next.state[place.first].extent(place.second);
       const int64_t bound = from.range().hi;
-      if (to.range().hi > bound && (gain == 0 || (to - from).range().hi > gain)) fail("a carried value grows unevenly");
-      builder_.require(bound - to,
-                       fmt::format("expected a carried value to grow to an extent of at most {}, found more; "
-                                   "give the loop a trip count of at most {}",
-                                   bound, kMostGrowing));
+      if (!is_open(from) && to.range().hi > bound && (gain == 0 || (to - from - gain).range().hi > 0))
+        fail("a carried value grows unevenly");
+      builder_.require(bound - to, fmt::format("expected a carried extent of at most {}, found more", bound));
       repeat.sizes.emplace_back(from.symbol().value_or(Symbol{}).id, to);
-      shapes_[place.first][place.second] = new_size("a carried extent", bound, builder_.typical(from));
+      shapes_[place.first][place.second] =
+          new_size("a carried extent", is_open(from) ? std::nullopt : std::optional(bound), builder_.typical(from));
       repeat.exits.emplace_back(last_size(), from);
     }
     for (size_t k = 0; k < state.size(); ++k) {
@@ -182,7 +190,7 @@ Expr trip_count(const Call& c, const Recurrence& recurrence) {
   if (!recurrence.trips) return kEndless;
   const Var given = *recurrence.trips;
   const auto is_sequence = [](Var x) { return x.items != nullptr; };
-  // With a plan for each value, what the loop collects has all the room that it needs.
+  // With a plan for each value, what the loop collects has a shape that is known before the run.
   if (known_extents(c.builder.graph(), given.id) ||
       (!depends_on_data(given) && std::ranges::any_of(recurrence.start.state, is_sequence))) {
     return min(max(extents_of(given, "the number of iterations")[0], 0), kEndless);

@@ -27,6 +27,7 @@ struct Recipe {
   std::map<std::string, std::string> metadata;
   std::vector<PluginName> plugins;  // that the caller must load
   Widening widening;
+  Shapes hints;  // a sample's shapes, for which open extents are tuned
 };
 
 /// The disposable part: what one build of Ingot made of the recipe for one device.

@@ -15,11 +15,17 @@ std::string options_to_json(const Recipe& recipe) {
   std::map<std::string, std::string> pins;
   for (const auto& [name, precision] : recipe.layer_precisions) pins[name] = name_of(precision);
   try {
-    return nlohmann::json{{"device", recipe.device},           {"precision", name_of(recipe.precision)},
-                          {"profiles", recipe.profiles},       {"effort", recipe.effort},
-                          {"layer_precisions", pins},          {"ranges", recipe.ranges},
-                          {"metadata", recipe.metadata},       {"plugins", recipe.plugins},
-                          {"calibration", recipe.calibration}, {"widening", recipe.widening}}
+    return nlohmann::json{{"device", recipe.device},
+                          {"precision", name_of(recipe.precision)},
+                          {"profiles", recipe.profiles},
+                          {"effort", recipe.effort},
+                          {"layer_precisions", pins},
+                          {"ranges", recipe.ranges},
+                          {"metadata", recipe.metadata},
+                          {"plugins", recipe.plugins},
+                          {"calibration", recipe.calibration},
+                          {"widening", recipe.widening},
+                          {"hints", recipe.hints}}
         .dump();
   } catch (const nlohmann::json::exception& error) {
     fail("cannot save the build options, since a name or the metadata is not UTF-8: {}", error.what());
@@ -39,6 +45,7 @@ void options_from_json(std::string_view text, Recipe& recipe) {
     recipe.ranges = options.value("ranges", ValueRanges());
     recipe.calibration = options.value("calibration", Calibration());
     recipe.widening = options.value("widening", Widening());
+    recipe.hints = options.value("hints", Shapes());
     recipe.metadata = options.value("metadata", recipe.metadata);
     recipe.plugins = options.value("plugins", std::vector<PluginName>());
   } catch (const nlohmann::json::exception& error) {

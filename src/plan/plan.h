@@ -1,17 +1,21 @@
 // A plan: what one device runs for one range of shapes. It is immutable, and plain data.
 #pragma once
 
+#include <map>
+
 #include "base/lazy/tensor.h"
 #include "loops/program.h"
 
 namespace ingot {
 
 struct Buffer {
-  enum class Kind : uint8_t { Input, Output, Constant, Arena };
+  /// One whose size follows from an open size moves from the arena to a slot: a block that grows as runs need.
+  enum class Kind : uint8_t { Input, Output, Constant, Arena, Slot };
 
   Kind kind = Kind::Arena;
   Expr bytes;
-  /// A position in Plan::inputs, outputs or constants; for Arena, the byte offset, a multiple of 256.
+  /// A position in Plan::inputs, outputs or constants, or a slot's number; for Arena, the byte offset, a multiple of
+  /// 256.
   int64_t place = 0;
 
   template <class Archive>
@@ -156,6 +160,8 @@ struct PlanConstant {
 struct Plan {
   std::vector<PlanPort> inputs, outputs;
   Sizes min, opt, max;
+  /// The sizes whose `max` is only assumed, each with its bound as in SizeInfo.
+  std::map<int, std::optional<Expr>> open;
   std::vector<ShapeGuard> guards;
   /// Input k is buffer k, and output k is buffer inputs.size() + k.
   std::vector<Buffer> buffers;
@@ -164,6 +170,7 @@ struct Plan {
   /// and saturation last.
   std::vector<DataCheck> data_checks;
   int64_t arena_bytes = 0;  // enough for every size in range
+  int slots = 0;
   /// The engine file keeps these two apart from `serialize`: recipes for the constants, and each module's code once.
   std::vector<PlanConstant> constants;
   std::vector<Tensor> modules;
@@ -172,10 +179,16 @@ struct Plan {
 
   /// The position among `inputs` of the one that an Underflow check names.
   size_t input_of(const DataCheck& data_check) const;
+  /// Whether the expression uses an open size.
+  bool is_open(const Expr& expr) const;
+  /// Throws if that is more than any memory.
+  size_t bytes_of(BufferId buffer, const Sizes& sizes) const;
+  /// What each slot must hold at these sizes.
+  std::vector<size_t> slot_bytes(const Sizes& sizes) const;
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(inputs, outputs, min, opt, max, guards, buffers, steps, data_checks, arena_bytes, tensors);
+    archive(inputs, outputs, min, opt, max, open, guards, buffers, steps, data_checks, arena_bytes, slots, tensors);
   }
 };
 

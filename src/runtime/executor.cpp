@@ -25,11 +25,6 @@ size_t byte_count(std::string_view name, DType dtype, const Dims& dims) {
   return bytes;
 }
 
-/// What a port needs at the plan's largest shapes, so that its memory serves every shape that follows.
-size_t room_for(const Choice& choice, size_t port) {
-  return static_cast<size_t>(choice.loaded->plan.buffers[port].bytes.range().hi);
-}
-
 void check_address(std::string_view role, const TensorInfo& port, const Dims& dims, const void* data) {
   if (data == nullptr && element_count(dims) > 0) {
     fail("{} '{}': expected the address of {} elements, found null", role, port.name, element_count(dims));
@@ -51,9 +46,9 @@ Executor::Executor(std::shared_ptr<PlanSet> plans)
       signature_(plans_->signature()),
       queue_(plans_->device().make_queue()),
       results_(std::make_shared<MemoryPool>(plans_->device(), kIdleResultsPerOutput * signature_.outputs.size())),
-      staging_(signature_.inputs.size() + signature_.outputs.size()),
       shapes_(signature_.inputs.size()),
-      data_(staging_.size()) {}
+      data_(shapes_.size() + signature_.outputs.size()),
+      capacities_(data_.size()) {}
 
 // The launchers and the memory go before the queue does, so its own wait would come too late.
 Executor::~Executor() {
@@ -76,11 +71,12 @@ Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
     Binding& binding = bind(Where::Host, stream);
     std::vector<Tensor> rooms;
     for (size_t k = 0; k < signature_.outputs.size(); ++k) {
-      rooms.emplace_back(signature_.outputs[k].dtype, binding.dims[first_output + k]);
-      data_[first_output + k] = rooms.back().data();
+      const size_t port = first_output + k;
+      rooms.emplace_back(signature_.outputs[k].dtype, binding.is_late[port] ? Dims{0} : binding.dims[port]);
+      data_[port] = rooms.back().data();
     }
     for (size_t port = 0; port < data_.size() && !plans_->device().is_host(); ++port) {
-      void* const on_device = reserve(staging_[port], room_for(binding.choice, port));
+      void* const on_device = memory_.staging(binding.choice.loaded->plan, port, binding.bytes[port]);
       if (port < first_output && binding.bytes[port] > 0) {
         queue_->upload(on_device, data_[port], binding.bytes[port], stream);
       }
@@ -88,12 +84,12 @@ Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
     }
     fault = try_launch(binding, stream, on_fault);
     if (fault) continue;
-    deliver(binding, stream);
     for (size_t k = 0; k < rooms.size(); ++k) {
+      const void* const computed = binding.addresses[first_output + k];
       const Dims dims = result_dims(binding, k);
       const Tensor result = dims == rooms[k].dims() ? rooms[k] : Tensor(rooms[k].dtype(), dims);
-      if (result.data() != data_[first_output + k] && result.bytes() > 0)
-        queue_->download(result.data(), data_[first_output + k], result.bytes(), stream);
+      if (result.data() != computed && result.bytes() > 0)
+        queue_->download(result.data(), computed, result.bytes(), stream);
       outputs[signature_.outputs[k].name] = result;
     }
     fault = wait_for_fault();
@@ -109,17 +105,24 @@ DeviceTensors Executor::run(const DeviceTensors& inputs, Stream stream, OnFault 
   do {
     outputs.clear();
     Binding& binding = bind_device_inputs(inputs, stream);
-    for (size_t k = 0; k < signature_.outputs.size(); ++k) {
-      const size_t port = shapes_.size() + k;
-      DeviceTensor& output = outputs[signature_.outputs[k].name];
-      if (!output.owner) {  // a model may list one output twice
-        const Memory memory = results_->take(binding.bytes[port], room_for(binding.choice, port), stream);
-        output = {signature_.outputs[k].dtype, binding.dims[port], memory.get(), memory};
+    const auto take_results = [&](bool late) {
+      for (size_t k = 0; k < signature_.outputs.size(); ++k) {
+        const size_t port = shapes_.size() + k;
+        if (binding.is_late[port] != late) continue;
+        capacities_[port] = late ? result_bytes(binding, port) : binding.bytes[port];
+        DeviceTensor& output = outputs[signature_.outputs[k].name];
+        if (!output.owner) {  // a model may list one output twice
+          const size_t room = memory_.room_for_port(binding.choice.loaded->plan, port, capacities_[port]);
+          const Memory memory = results_->take(capacities_[port], room, stream);
+          output = {signature_.outputs[k].dtype, {}, memory.get(), memory};
+        }
+        data_[port] = output.data;
       }
-      data_[port] = output.data;
-    }
+    };
+    take_results(false);
     fault = try_launch(binding, stream, on_fault);
     if (fault) continue;
+    take_results(true);
     deliver(binding, stream);
     for (size_t k = 0; k < signature_.outputs.size(); ++k)
       outputs[signature_.outputs[k].name].dims = result_dims(binding, k);
@@ -167,10 +170,33 @@ void Executor::enqueue(const DeviceTensors& inputs, const DeviceTensors& outputs
   deliver(binding, stream);
   if (is_capturing) {
     binding.is_captured = true;
-    captured_memory_.insert(arena_.memory);
-    for (const Scratch& staged : staging_) captured_memory_.insert(staged.memory);
+    memory_.pin();
   }
   if (!binding.choice.loaded->plan.data_checks.empty()) faults_.enqueued();
+}
+
+// Where the data decides a shape, the run waits for the device anyway.
+void Executor::enqueue(const DeviceTensors& inputs, const OutputAllocator& allocate, Stream stream) {
+  faults_.raise_earlier();
+  const Binding& binding = bind_device_inputs(inputs, stream);
+  const Choice& choice = binding.choice;
+  const bool is_known = std::ranges::all_of(choice.loaded->plan.outputs, [&](const PlanPort& port) {
+    return std::ranges::count(known_dims(choice.loaded->plan, port.shape, choice.sizes), -1) == 0;
+  });
+  DeviceTensors outputs;
+  if (!is_known) outputs = run(inputs, stream, OnFault::Recover);
+  for (size_t k = 0; k < signature_.outputs.size(); ++k) {
+    const TensorInfo& info = signature_.outputs[k];
+    if (std::ranges::find(signature_.outputs, info.name, &TensorInfo::name) != signature_.outputs.begin() + k) continue;
+    DeviceTensor& output = outputs[info.name];
+    if (is_known) output = {info.dtype, binding.dims[shapes_.size() + k]};
+    void* const memory = allocate(info, output.dims);
+    check_address("output", info, output.dims, memory);
+    if (const size_t bytes = byte_count(info.name, info.dtype, output.dims); !is_known && bytes > 0)
+      queue_->copy(memory, output.data, bytes, stream);
+    output.data = memory;
+  }
+  is_known ? enqueue(inputs, outputs, stream) : queue_->wait();
 }
 
 void Executor::wait() {
@@ -279,7 +305,7 @@ StepTimes Executor::repeat_in_steps(Binding& binding) {
   const Plan& plan = binding.choice.loaded->plan;
   if (!binding.step_launcher) {
     binding.steps = load_steps(plans_->device(), plan);
-    binding.step_launcher = binding.steps->prepare(binding.choice.sizes, *queue_);
+    binding.step_launcher = prepare(*binding.steps, binding);
   }
   auto& steps = dynamic_cast<SegmentLauncher&>(*binding.step_launcher);
   steps.launch(binding.addresses, queue_->stream());  // new sizes or addresses cost time at their first launch
@@ -295,7 +321,9 @@ Executor::Binding& Executor::bind_buffers(const DeviceTensors& inputs, const Dev
     const TensorInfo& info = signature_.outputs[k];
     const size_t port = shapes_.size() + k;
     check_type("output", info, output.dtype);
-    if (output.dims != binding.dims[port]) {
+    if (binding.is_late[port]) {
+      capacities_[port] = byte_count(info.name, info.dtype, output.dims);
+    } else if (output.dims != binding.dims[port]) {
       fail("output '{}': expected a buffer of shape {}, found {}", info.name, to_string(binding.dims[port]),
            to_string(output.dims));
     }
@@ -335,6 +363,11 @@ Dims Executor::result_dims(const Binding& binding, size_t output) const {
   const auto* segmented = dynamic_cast<const SegmentLauncher*>(binding.launcher.get());
   return segmented ? evaluate(binding.choice.loaded->plan.outputs[output].shape, segmented->sizes())
                    : binding.dims[shapes_.size() + output];
+}
+
+size_t Executor::result_bytes(const Binding& binding, size_t port) const {
+  const TensorInfo& info = signature_.outputs[port - shapes_.size()];
+  return byte_count(info.name, info.dtype, result_dims(binding, port - shapes_.size()));
 }
 
 DeviceTensor Executor::upload(const Tensor& tensor) {
@@ -391,8 +424,9 @@ Executor::Binding& Executor::bind(Where inputs, Stream stream) {
   const Plan& plan = binding.choice.loaded->plan;
   for (const auto* ports : {&plan.inputs, &plan.outputs}) {
     for (const PlanPort& port : *ports) {
-      binding.dims.push_back(largest_dims(plan, port.shape, binding.choice.sizes));
-      binding.bytes.push_back(byte_count(port.name, port.dtype, binding.dims.back()));
+      binding.is_late.push_back(is_placed_late(plan, static_cast<BufferId>(binding.dims.size())));
+      binding.dims.push_back(largest_dims(plan, port, binding.choice.sizes));
+      binding.bytes.push_back(binding.is_late.back() ? 0 : byte_count(port.name, port.dtype, binding.dims.back()));
     }
   }
   binding.addresses.resize(plan.buffers.size());
@@ -423,19 +457,20 @@ Tensor Executor::input_value(size_t k, Where where, Stream stream) {
   return values_[k] = copy;
 }
 
-void* Executor::reserve(Scratch& scratch, size_t bytes) {
-  if (!scratch.memory || scratch.bytes < bytes) {
-    if (scratch.memory) queue_->wait();  // work in flight may use the old block
-    scratch = {};
-    scratch = {plans_->device().allocate(bytes), bytes};
+std::unique_ptr<Launcher> Executor::prepare(const Executable& executable, Binding& binding) {
+  std::unique_ptr<Launcher> launcher = executable.prepare(binding.choice.sizes, *queue_);
+  if (auto* segmented = dynamic_cast<SegmentLauncher*>(launcher.get())) {
+    segmented->make_room = [this, &binding](BufferId buffer, size_t bytes, Stream stream) {
+      memory_.extend(binding.choice.loaded->plan, buffer, bytes, binding.addresses, stream);
+    };
   }
-  return scratch.memory.get();
+  return launcher;
 }
 
 // Kernels assume aligned buffers, and that no output shares memory with an input.
 bool Executor::needs_staging(const Binding& binding, size_t port) const {
   const auto address = reinterpret_cast<uintptr_t>(data_[port]);
-  if (address == 0 || address % kBufferAlignment != 0) return true;
+  if (address == 0 || address % kBufferAlignment != 0 || binding.is_late[port]) return true;
   if (port < shapes_.size()) return false;
   for (size_t k = 0; k < shapes_.size(); ++k) {
     const auto input = reinterpret_cast<uintptr_t>(data_[k]);
@@ -446,36 +481,37 @@ bool Executor::needs_staging(const Binding& binding, size_t port) const {
 
 void Executor::launch(Binding& binding, Stream stream) {
   const LoadedPlan& loaded = *binding.choice.loaded;
-  void* const arena = reserve(arena_, static_cast<size_t>(loaded.plan.arena_bytes));
-  if (binding.arena != arena) {
-    for (size_t id = data_.size(); id < binding.addresses.size(); ++id) {
-      const Buffer& buffer = loaded.plan.buffers[id];
-      binding.addresses[id] = buffer.kind == Buffer::Kind::Constant ? loaded.weights.at(buffer.place)->memory.get()
-                                                                    : static_cast<std::byte*>(arena) + buffer.place;
-    }
-    binding.arena = arena;
-  }
-  if (!binding.launcher) binding.launcher = loaded.executable->prepare(binding.choice.sizes, *queue_);
-
-  for (size_t port = 0; port < data_.size(); ++port) {
+  for (BufferId port = 0; port < data_.size(); ++port) {
     binding.addresses[port] =
-        needs_staging(binding, port) ? reserve(staging_[port], room_for(binding.choice, port)) : data_[port];
+        needs_staging(binding, port) ? memory_.staging(loaded.plan, port, binding.bytes[port]) : data_[port];
   }
+  if (binding.memory_version != memory_.version()) {
+    memory_.place(loaded, before_counting(loaded.plan, binding.choice.sizes), binding.addresses);
+    binding.memory_version = memory_.version();
+  }
+  if (!binding.launcher) binding.launcher = prepare(*loaded.executable, binding);
+
   for (size_t port = 0; port < shapes_.size(); ++port) {
-    if (is_staged(binding, port)) queue_->copy(binding.addresses[port], data_[port], binding.bytes[port], stream);
+    if (binding.addresses[port] != data_[port] && binding.bytes[port] > 0)
+      queue_->copy(binding.addresses[port], data_[port], binding.bytes[port], stream);
   }
   launched_ = nullptr;
   binding.launcher->launch(binding.addresses, stream);
   launched_ = &binding;
 }
 
-bool Executor::is_staged(const Binding& binding, size_t port) const {
-  return binding.addresses[port] != data_[port] && binding.bytes[port] > 0;
-}
-
 void Executor::deliver(const Binding& binding, Stream stream) {
   for (size_t port = shapes_.size(); port < data_.size(); ++port) {
-    if (is_staged(binding, port)) queue_->copy(data_[port], binding.addresses[port], binding.bytes[port], stream);
+    const size_t bytes = binding.is_late[port] ? result_bytes(binding, port) : binding.bytes[port];
+    if (binding.is_late[port] && bytes > capacities_[port]) {
+      fail(
+          "output '{}': expected a buffer that holds the shape {}, which the data has decided, found one of {} bytes; "
+          "give a larger one, or an allocator",
+          signature_.outputs[port - shapes_.size()].name, to_string(result_dims(binding, port - shapes_.size())),
+          capacities_[port]);
+    }
+    if (binding.addresses[port] != data_[port] && bytes > 0)
+      queue_->copy(data_[port], binding.addresses[port], bytes, stream);
   }
 }
 

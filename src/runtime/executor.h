@@ -1,8 +1,7 @@
 // The state of one context: its queue, its arena, and its plans readied for the shapes that it has met.
 #pragma once
 
-#include <set>
-
+#include "runtime/context_memory.h"
 #include "runtime/fault_monitor.h"
 #include "runtime/memory_pool.h"
 #include "runtime/plan_set.h"
@@ -49,6 +48,7 @@ class Executor {
   const std::optional<std::string>& ignored_overflow() const { return ignored_overflow_; }
   /// Allocates nothing for shapes that it has met lately.
   void enqueue(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream);
+  void enqueue(const DeviceTensors& inputs, const OutputAllocator& allocate, Stream stream);
   void wait();
   /// `host_seconds`, if given, gets the time that enqueueing took.
   double time(const DeviceTensors& inputs, const DeviceTensors& outputs, int runs, double* host_seconds = nullptr);
@@ -64,26 +64,21 @@ class Executor {
   Queue& queue() { return *queue_; }
 
  private:
-  /// A plan at one set of sizes. `dims` and `bytes` go by port: the inputs, then the outputs. Where the data decides
-  /// an output's shape, they are its bounds.
+  /// A plan at one set of sizes. `dims`, `bytes` and `is_late` go by port: the inputs, then the outputs. Where the data
+  /// decides an output's shape, they are its bounds.
   struct Binding {
     Choice choice;
     std::vector<Dims> dims;
-    std::vector<size_t> bytes;
+    std::vector<size_t> bytes;     // 0 for a late output
+    std::vector<bool> is_late;     // whether it is staged in memory that grows during the run
     bool is_widenable = false;     // whether the plan has a check that widening would cure
     bool reads_back = false;       // whether its launch waits for the device
     bool is_captured = false;      // in a graph of the caller's
     std::vector<void*> addresses;  // by buffer
-    void* arena = nullptr;         // that `addresses` point into
+    uint64_t memory_version = 0;   // that `addresses` point into
     std::unique_ptr<Launcher> launcher;
     std::unique_ptr<Executable> steps;  // both are made for `time_steps`
     std::unique_ptr<Launcher> step_launcher;
-  };
-
-  /// Device memory that only grows.
-  struct Scratch {
-    Memory memory;
-    size_t bytes = 0;
   };
 
   enum class Where : uint8_t { Nowhere, Host, Device };
@@ -94,9 +89,9 @@ class Executor {
   Binding& bind(Where inputs, Stream stream);
   Tensor input_value(size_t k, Where where, Stream stream);
   Dims result_dims(const Binding& binding, size_t output) const;
-  void* reserve(Scratch& scratch, size_t bytes);
+  size_t result_bytes(const Binding& binding, size_t port) const;
+  std::unique_ptr<Launcher> prepare(const Executable& executable, Binding& binding);
   bool needs_staging(const Binding& binding, size_t port) const;
-  bool is_staged(const Binding& binding, size_t port) const;
   void launch(Binding& binding, Stream stream);
   void deliver(const Binding& binding, Stream stream);
   std::optional<DataCheck> try_launch(Binding& binding, Stream stream, OnFault on_fault);
@@ -107,7 +102,7 @@ class Executor {
   void begin_run();
   void follow_engine();
   void drop_oldest_binding();
-  bool is_captured() const { return !captured_memory_.empty(); }
+  bool is_captured() const { return memory_.is_pinned(); }
   void discard_reports();
   StepTimes repeat_in_steps(Binding& binding);
 
@@ -116,9 +111,8 @@ class Executor {
   std::unique_ptr<Queue> queue_;
   FaultMonitor faults_{*queue_};
   std::shared_ptr<MemoryPool> results_;
-  Scratch arena_;
-  std::vector<Scratch> staging_;  // by port
-  std::list<Binding> bindings_;   // the latest used first
+  ContextMemory memory_{plans_->device(), *queue_};
+  std::list<Binding> bindings_;  // the latest used first
 
   const Binding* launched_ = nullptr;  // that of the last run, if it succeeded
 
@@ -127,13 +121,12 @@ class Executor {
   bool is_widened_ = plans_->widening().widens();
   std::optional<std::string> ignored_overflow_;
 
-  // A caller's CUDA graph goes on using the plans and the memory that it captured.
-  std::list<Binding> retired_bindings_;
-  std::set<Memory> captured_memory_;
+  std::list<Binding> retired_bindings_;  // a caller's CUDA graph goes on using the plans that it captured
 
   // The call in progress.
   std::vector<const Dims*> shapes_;  // by input
   std::vector<void*> data_;          // by port
+  std::vector<size_t> capacities_;   // by port: the bytes of the caller's buffer for a late output
   std::map<size_t, Tensor> values_;  // of the inputs read so far
 };
 

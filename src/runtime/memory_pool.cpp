@@ -17,13 +17,15 @@ Memory MemoryPool::take(size_t bytes, size_t room, Stream stream) {
     if (found != idle_.end()) {
       block = std::move(*found);
       idle_.erase(found);
-    } else if (made_++ < max_idle_) {
+    } else if (lent_ < max_idle_) {
       bytes = room;
     }
   }
   if (!block.memory) block = {device_.allocate(bytes), bytes, device_.make_fence()};
   if (block.readers) block.readers->hold_back(stream);
   void* const address = block.memory.get();
+  const std::lock_guard lock(mutex_);
+  ++lent_;
   return {address, Loan{std::move(block), weak_from_this()}};
 }
 
@@ -43,11 +45,13 @@ void MemoryPool::reuse_after(const Memory& memory, std::optional<Stream> stream)
 
 void MemoryPool::Loan::operator()(void*) {
   Block done = std::exchange(block, {});
-  if (const auto owner = pool.lock(); owner && done.is_reusable) owner->give_back(std::move(done));
+  if (const auto owner = pool.lock(); owner) owner->give_back(std::move(done));
 }
 
 void MemoryPool::give_back(Block block) {
   const std::lock_guard lock(mutex_);
+  --lent_;
+  if (!block.is_reusable) return;
   idle_.push_front(std::move(block));
   if (idle_.size() > max_idle_) idle_.pop_back();
 }

@@ -13,7 +13,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
  public:
   MemoryPool(Device& device, size_t max_idle) : device_(device), max_idle_(max_idle) {}
 
-  /// `room` is the most that this result can need at any shape. The first blocks get that much, and serve every shape.
+  /// `room` is the most that this result is expected to need. A few blocks get that much, and serve every shape.
   /// A caller who holds on to many results pays only for their `bytes`.
   /// `stream` waits for the block's earlier readers.
   Memory take(size_t bytes, size_t room, Stream stream);
@@ -40,7 +40,7 @@ class MemoryPool : public std::enable_shared_from_this<MemoryPool> {
   void give_back(Block block);
 
   Device& device_;
-  size_t max_idle_, made_ = 0;
+  size_t max_idle_, lent_ = 0;
   std::mutex mutex_;
   std::deque<Block> idle_;  // the latest returned first
 };

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <list>
+#include <ranges>
+#include <set>
+#include <utility>
 
 #include "base/error.h"
 #include "ingot/interrupt.h"
@@ -17,6 +20,9 @@ struct Part {
   std::span<const PlanStep> steps;
   std::unique_ptr<Executable> executable;  // null for a read-back
   size_t close = 0;                        // where a loop opens, the part that closes it
+  std::vector<BufferId> growing;           // those that may need more room than they had before the run
+  /// Those of them that it writes for a loop to carry, each with the edge that follows.
+  std::vector<std::pair<BufferId, const LoopEdge*>> carried;
 };
 
 std::vector<int> data_dependent_sizes(const Plan& plan) {
@@ -86,9 +92,20 @@ class PartLauncher final : public SegmentLauncher {
       } else if (first.read_back) {
         perform(k, [&] { read_back(*first.read_back, first.origins, addresses, stream); });
       } else if (first.when.evaluate(sizes_) != 0) {
+        for (const BufferId buffer : part.growing) make_room(buffer, plan_.bytes_of(buffer, sizes_), stream);
+        make_room_to_carry(part, stream);
         Launcher& launcher = launcher_for(part, prepared_[k]);
         perform(k, [&] { launcher.launch(addresses, stream); });
       }
+    }
+  }
+
+  /// A value that is handed to the next iteration, or to the first, has that one's sizes.
+  void make_room_to_carry(const Part& part, Stream stream) {
+    for (const auto& [buffer, edge] : part.carried) {
+      Sizes next = sizes_;
+      for (const auto& [size, value] : edge->sizes) next[size] = std::max<int64_t>(value.evaluate(sizes_), 0);
+      make_room(buffer, plan_.bytes_of(buffer, next), stream);
     }
   }
 
@@ -119,8 +136,8 @@ class PartLauncher final : public SegmentLauncher {
   /// Runs the loop that this part opens.
   template <class Perform>
   void repeat(size_t part, std::span<void* const> addresses, Stream stream, const Perform& perform) {
-    const PlanStep& last = parts_[parts_[part].close].steps.front();
-    const ReadBack &open = *parts_[part].steps.front().read_back, &close = *last.read_back;
+    const Part& last = parts_[parts_[part].close];
+    const ReadBack &open = *parts_[part].steps.front().read_back, &close = *last.steps.front().read_back;
     const LoopEdge &entry = *open.loop, &exit = *close.loop;
     auto& [start, totals] = turns_[part];
     start = sizes_;
@@ -143,16 +160,16 @@ class PartLauncher final : public SegmentLauncher {
     check(close.guards);
   }
 
-  void append(const PlanStep& step, const LoopEdge::Rows& rows, int64_t& total, std::span<void* const> addresses,
+  void append(const Part& part, const LoopEdge::Rows& rows, int64_t& total, std::span<void* const> addresses,
               Stream stream) {
+    const PlanStep& step = part.steps.front();
     const int64_t count = rows.count.evaluate(sizes_), each = rows.bytes_each.evaluate(sizes_);
     if (total + count > plan_.max[rows.total]) {
-      fail(ErrorKind::Unsupported,
-           "node '{}': expected the loop to collect at most {} results, found more; give it a trip count that bounds "
-           "them",
+      fail(ErrorKind::Unsupported, "node '{}': expected the loop to collect at most {} results, found more",
            step.origins.at(0), plan_.max[rows.total]);
     }
     if (rows.to && count * each > 0) {
+      if (std::ranges::count(part.growing, *rows.to) > 0) make_room(*rows.to, (total + count) * each, stream);
       queue_.copy(static_cast<std::byte*>(addresses[*rows.to]) + total * each, addresses[rows.from], count * each,
                   stream);
     }
@@ -183,8 +200,7 @@ class PartLauncher final : public SegmentLauncher {
 
 class SegmentExecutable final : public Executable {
  public:
-  SegmentExecutable(Device& device, const Plan& plan, bool joins_steps)
-      : plan_(plan), measured_(data_dependent_sizes(plan)) {
+  SegmentExecutable(Device& device, const Plan& plan, bool joins_steps) : plan_(plan) {
     const PlanStep* previous = nullptr;
     for (const PlanStep& step : plan.steps) {
       const bool is_new = !previous || previous->read_back || step.read_back || previous->when != step.when;
@@ -204,17 +220,47 @@ class SegmentExecutable final : public Executable {
         open.pop_back();
       }
     }
+    if (!plan.open.empty()) list_growing_buffers();
   }
 
   std::unique_ptr<Launcher> prepare(const Sizes& sizes, Queue& queue) const override {
-    Sizes given = sizes;
-    for (const int size : measured_) given[size] = 0;
-    return std::make_unique<PartLauncher>(plan_, parts_, std::move(given), queue);
+    return std::make_unique<PartLauncher>(plan_, parts_, before_counting(plan_, sizes), queue);
   }
 
  private:
+  void list_growing_buffers() {
+    const std::vector<int> measured = data_dependent_sizes(plan_);
+    const auto grows = [&](BufferId id) {
+      const Buffer& buffer = plan_.buffers[id];
+      const auto is_used = [&](int size) { return buffer.bytes.uses({Symbol::Kind::Size, size}); };
+      return buffer.kind == Buffer::Kind::Slot ? std::ranges::any_of(measured, is_used) : is_placed_late(plan_, id);
+    };
+    // A fault may fill the outputs at the end of any part.
+    std::set<BufferId> outputs;
+    for (size_t k = 0; k < plan_.outputs.size(); ++k) outputs.insert(static_cast<BufferId>(plan_.inputs.size() + k));
+    const LoopEdge* next_edge = nullptr;
+    for (Part& part : parts_ | std::views::reverse) {
+      std::set<BufferId> written = outputs;
+      for (const PlanStep& step : part.steps) written.insert(step.writes.begin(), step.writes.end());
+      std::ranges::copy_if(written, std::back_inserter(part.growing), grows);
+      const std::optional<ReadBack>& read_back = part.steps.front().read_back;
+      if (read_back) next_edge = read_back->loop ? &*read_back->loop : nullptr;
+      for (const BufferId id : read_back || !next_edge ? std::span<BufferId>() : part.growing) {
+        const auto is_used = [&](const auto& size) {
+          return plan_.buffers[id].bytes.uses({Symbol::Kind::Size, size.first});
+        };
+        if (std::ranges::any_of(next_edge->sizes, is_used) && is_carried(id)) part.carried.emplace_back(id, next_edge);
+      }
+    }
+  }
+
+  bool is_carried(BufferId buffer) const {
+    return std::ranges::any_of(plan_.steps, [&](const PlanStep& step) {
+      return step.read_back && step.read_back->loop && std::ranges::count(step.read_back->loop->carried, buffer) > 0;
+    });
+  }
+
   const Plan& plan_;
-  std::vector<int> measured_;
   std::vector<Part> parts_;
 };
 
@@ -230,10 +276,42 @@ std::unique_ptr<Executable> load_steps(Device& device, const Plan& plan) {
   return std::make_unique<SegmentExecutable>(device, plan, false);
 }
 
-Dims largest_dims(const Plan& plan, const Shape& shape, const Sizes& sizes) {
-  if (data_dependent_sizes(plan).empty()) return evaluate(shape, sizes);  // far quicker than substituting
+Sizes before_counting(const Plan& plan, Sizes sizes) {
+  for (const int size : data_dependent_sizes(plan)) sizes[size] = 0;
+  return sizes;
+}
+
+bool is_placed_late(const Plan& plan, BufferId buffer) {
+  if (plan.buffers[buffer].kind != Buffer::Kind::Output || !plan.is_open(plan.buffers[buffer].bytes)) return false;
+  return std::ranges::any_of(data_dependent_sizes(plan), [&](int size) {
+    return plan.open.contains(size) && plan.buffers[buffer].bytes.uses({Symbol::Kind::Size, size});
+  });
+}
+
+Dims largest_dims(const Plan& plan, const PlanPort& port, const Sizes& sizes) {
+  constexpr double kOfferedBytes = 64 << 20;
+  constexpr int64_t kLongestOffered = 1 << 20;
+  std::vector<int> measured = data_dependent_sizes(plan);
+  if (measured.empty()) return evaluate(port.shape, sizes);  // far quicker than substituting
+  std::ranges::sort(measured);
   Dims dims;
-  for (const Expr& extent : before_run(plan, shape, sizes)) dims.push_back(extent.range().hi);
+  for (int64_t factor = 1; factor <= kLongestOffered; factor *= 2) {
+    Shape values = to_shape(sizes);
+    const auto value_of = [&](const Symbol& size) { return values[size.id]; };
+    for (const int id : measured) {
+      int64_t most = plan.max[id];
+      if (const auto open = plan.open.find(id); open != plan.open.end()) {
+        const int64_t offered = std::min(std::max<int64_t>(plan.opt[id], 1) * factor, kLongestOffered);
+        most = std::clamp<int64_t>(open->second ? open->second->substitute(value_of).range().hi : offered, 0, most);
+      }
+      values[id] = Expr(Symbol{Symbol::Kind::Size, id, {0, most}});
+    }
+    Dims larger;
+    auto bytes = static_cast<double>(size_of(port.dtype));
+    for (const Expr& extent : port.shape)
+      bytes *= static_cast<double>(larger.emplace_back(std::max<int64_t>(extent.substitute(value_of).range().hi, 0)));
+    if (std::exchange(dims, larger) == larger || bytes >= kOfferedBytes) break;
+  }
   return dims;
 }
 

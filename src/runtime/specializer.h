@@ -16,7 +16,7 @@ struct Request {
   std::function<Tensor(size_t input)> value;
 };
 
-/// A plan for exactly one request's shapes, and for these values of some of its inputs.
+/// A plan whose ranges hold one request's shapes, for these values of some of its inputs.
 struct Specialization {
   Plan plan;
   std::map<size_t, Tensor> values;

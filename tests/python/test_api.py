@@ -54,14 +54,6 @@ def test_several_profiles_leave_the_gap_between_them_out(device):
         engine.run({"x": rows(2)})
 
 
-def test_an_open_extent_takes_any_size_and_is_tuned_once(device):
-    engine = ingot.build(dense(), device=device)
-    assert engine.describe()["plans"] == []
-    for count in (3, 100, 0, 3):
-        check_dense(engine.context().run({"x": rows(count)}), rows(count))
-    assert [plan["specialized"] for plan in engine.describe()["plans"]] == [True] * 3
-
-
 def test_a_range_holds_while_another_input_is_open(device):
     model = parse("g (float[a] x, float[b] y) => (float[c] z) { z = Concat<axis = 0>(x, y) }")
     engine = ingot.build(model, device=device, shapes={"x": ((1,), (2,), (3,))})
@@ -140,7 +132,8 @@ def test_threads_get_their_own_answers(engine):
 
 
 def test_ctrl_c_stops_a_build(device):
-    shapes = [{}, RANGE, {}]  # each open profile gives a notice from within the build
+    model = parse("g (float[n, 4] x, int64[2] shape) => (float[?, ?] y) { y = Reshape(x, shape) }")
+    shapes = [{}, RANGE, {}]  # each gives a notice from within the build, that its plans must wait
     notices = []
 
     def interrupt(severity, message):
@@ -152,7 +145,7 @@ def test_ctrl_c_stops_a_build(device):
     ingot.set_logger(interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):
-            ingot.build(dense(), device=device, shapes=shapes)
+            ingot.build(model, device=device, shapes=shapes)
     finally:
         ingot.set_logger(None)
         signal.signal(signal.SIGINT, handler)

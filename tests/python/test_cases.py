@@ -276,3 +276,18 @@ def test_uint8_image_is_reordered_before_its_cast(device):
     )
     draw = {"image": lambda rng, shape: rng.integers(0, 256, shape, np.uint8)}
     check(model, device, {"image": ((1, 12, 14, 3), (3, 12, 14, 3))}, draw=draw)
+
+
+def test_a_mask_of_one_row_broadcasts_against_the_rows_that_a_filter_keeps(device):
+    model = make_model(
+        """(float[n] scores, float[n,2] rows, bool[m,2] mask) => (float[?,2] y) <float zero = {0}> {
+          keep = Greater (scores, zero)  kept = Compress <axis = 0> (rows, keep)  y = Where (mask, kept, zero)
+        }"""
+    )
+    rows = np.arange(80, dtype=np.float32).reshape(40, 2)
+    for dims in ({}, {"m": (1, 1, 9)}, {"m": (1, 5, 9)}):
+        engine = ingot.build(model, device=device, dims=dims)
+        for kept, mask_rows in ((4, 1), (4, 4), (1, 1), (9, 9), (7, 1)):
+            mask = np.arange(2 * mask_rows).reshape(-1, 2) % 3 == 0
+            y = engine.run({"scores": np.float32(np.arange(40) < kept), "rows": rows, "mask": mask})["y"]
+            np.testing.assert_array_equal(y, np.where(mask, rows[:kept], 0))

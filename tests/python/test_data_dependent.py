@@ -317,7 +317,7 @@ def test_the_data_may_not_decide_a_rank(device):
         engine.run({"x": np.float32([0, 1, 0])})
 
 
-def test_an_extent_that_nothing_bounds_has_a_room_unless_it_is_clipped(device):
+def test_an_extent_that_nothing_bounds_takes_any_size(device):
     def run(end, total):
         model = make_model(
             f"""(float[50] durations) => (int64[?] y) <int64 zero = {{0}}, int64 one = {{1}}, int64 most = {{9000}}> {{
@@ -327,10 +327,10 @@ def test_an_extent_that_nothing_bounds_has_a_room_unless_it_is_clipped(device):
         )
         return ingot.build(model, device=device).run({"durations": np.full(50, total / 50, np.float32)})["y"]
 
-    for total in (4000, 0, -50):
+    for total in (4000, 0, -50, 100_000):
         np.testing.assert_array_equal(run("total", total), np.arange(total))
-    with pytest.raises(ingot.Error, match=r"'Range_3': .*length \(which no Clip or Min .* to 4096, found 5000"):
-        run("total", 5000)
+    with pytest.raises(ingot.Error, match=r"'Range_3': .*length to be from 0 to 1073741824, found 107374182400"):
+        run("total", 50 * 2**31)
     np.testing.assert_array_equal(run("clipped", 5000), np.arange(5000))
 
 

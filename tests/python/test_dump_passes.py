@@ -43,12 +43,12 @@ def test_no_plan_replaces_anothers_files(tmp_path, monkeypatch):
     ingot.build(dense(), device="cpu", shapes=[{"x": (2, 4)}, {"x": (3, 4)}], dump_passes="passes")
     unbounded = ingot.build(dense(), device="cpu", dump_passes="passes")
     monkeypatch.chdir(folder)
-    for count in (5, 6):
+    for count in (5, 0):
         unbounded.run({"x": rows(count)})
     assert (folder / "plan-001").read_text() == "mine"
-    for number, count in {0: 2, 2: 3, 3: 5, 4: 6}.items():
-        assert f"'x' : float32[{count}, 4]" in (folder / f"plan-00{number}/00-import.txt").read_text()
-    ingot.deserialize(unbounded.serialize()).run({"x": rows(7)})
+    for number, words in {0: "float32[2, 4]", 2: "float32[3, 4]", 3: "'n' from 1 to", 4: "'n' from 0 to"}.items():
+        assert words in (folder / f"plan-00{number}/00-import.txt").read_text()
+    ingot.deserialize(unbounded.serialize()).run({"x": rows(0)})
     assert len(names(folder)) == 5
 
 

@@ -133,11 +133,25 @@ def test_a_loop_survives_saving_and_samples(device, tmp_path):
     np.testing.assert_array_equal(outputs["trail"], [-x, -2 * x, -4 * x])
 
 
-def test_a_loop_that_outgrows_its_room_is_an_error():
-    engine = ingot.build(make_model(DOUBLING, most=np.int64(NO_LIMIT)), device="cpu", shapes={"x": (1 << 16,)})
-    with pytest.raises(ingot.Error, match=r"'Loop_2': expected the loop to collect at most 256 results"):
-        engine.run({"x": np.zeros(1 << 16, np.float32)})
-    assert engine.run({"x": np.full(1 << 16, 6, np.float32)})["trail"].shape == (2, 1 << 16)
+@pytest.mark.parametrize("turns", [3000, pytest.param(70_000, marks=pytest.mark.slow)])
+def test_a_loop_that_its_data_ends_collects_and_grows_without_a_bound(device, turns):
+    model = make_model(
+        """(float[n] x, float[1] end) => (float[?] grown, float[?,n] trail) <float[2] ones = {1, 1}, float one = {1}> {
+          go = Constant <value = bool {1}> ()
+          last, grown, trail = Loop ("", go, x, ones) <body = count (int64 i, bool on, float[n] v, float[?] so_far)
+                                                      => (bool more, float[n] next, float[?] longer, float[n] row) {
+            next = Add (v, one)  row = Identity (v)  low = ReduceMin (next)  more = Less (low, end)
+            longer = Concat <axis = 0> (so_far, low, low)
+          }>
+        }"""
+    )
+    engine = ingot.build(model, device=device)
+    for width, count in ((3, 2), (4096, turns), (5, 5000)):  # the slow one collects over 1 GiB
+        x = np.arange(width, dtype=np.float32)
+        outputs = engine.run({"x": x, "end": np.float32([count])})
+        np.testing.assert_array_equal(outputs["grown"], np.repeat(np.r_[1, 1 : count + 1], 2))
+        assert np.array_equal(outputs["trail"], x + np.arange(count, dtype=np.float32)[:, None])
+    one_looping_plan(engine)
 
 
 def test_branch_within_a_loop_on_integers(device):

@@ -283,7 +283,7 @@ def test_an_engine_names_its_plugin_and_only_the_caller_loads_it(outside):
 
 
 def test_a_rebuild_keeps_the_version(outside):
-    onnx.save(parse("g (float[n] x) => (int32 y) { y = test.Version() }"), "model.onnx")
+    onnx.save(parse("g (float[] x) => (int32 y) { y = test.Version() }"), "model.onnx")  # each rank gets a plan
     np.save("x.npy", np.zeros(1, np.float32))
     first, second = (("--plugin", outside / f"libplain_{version}.so") for version in (1, 2))
     run(PROGRAM, "build", "model.onnx", "-o", "engine", *second)

@@ -92,8 +92,19 @@ def test_open_shapes_and_an_overflow_are_only_notes(device):
     )
     report = ingot.profile(model, device=device, precision="fp16", **BRIEFLY)
     assert [point["batch"] for point in report.details["sweep"]] == [1, 2, 4, 8]
-    for words in ("taken to be 1x8", "the inputs overflow at", "pays for a build"):
+    for words in ("taken to be 1x8", "the inputs overflow at"):
         assert words in report.text
+    assert "pays for a build" not in report.text
+
+
+def test_a_plan_that_is_built_for_a_run_is_noted(device):
+    model = parse(
+        """g (float[n, 8] x, bool flag) => (float[n, 8] y) {
+          y = If(flag) <then_branch = a () => (float[n, 8] p) { p = Neg(x) },
+                        else_branch = b () => (float[n, 8] q) { q = Abs(x) }>
+        }"""
+    )
+    assert "pays for a build" in ingot.profile(model, device=device, **BRIEFLY).text
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ DistributionMeter::DistributionMeter(Graph graph, const passes::Pins& pins, std:
 
   Graph probed = with_probes(graph, chosen, [&](Builder& builder, ValueId old, ValueId value) {
     const Expr count = product(builder.shape(value));
-    const int64_t stride = stride_for(count.range().hi);
+    const int64_t stride = stride_for(is_open(builder.graph(), count) ? builder.typical(count) : count.range().hi);
     const ValueId floats = builder.add(op::Cast{DType::F32}, {value});
     const ValueId flat = builder.add(op::Reshape{{count}}, {floats});
     builder.output(fmt::format("values {}", probes_.size()),

@@ -19,6 +19,7 @@ Stepper::Stepper(runtime::PlanSet& plans, const Tensors& inputs)
     : device_(plans.device()),
       choice_(choose(plans, inputs)),
       queue_(device_.make_queue()),
+      activations_(device_, *queue_),
       due_(choice_.loaded->plan.steps.size()) {
   for (const PlanStep& step : choice_.loaded->plan.steps) {
     if (step.read_back)
@@ -32,17 +33,10 @@ Stepper::Stepper(runtime::PlanSet& plans, const Tensors& inputs)
 
 void Stepper::place_buffers(const Tensors& inputs) {
   const Plan& plan = choice_.loaded->plan;
-  const auto allocate = [&](int64_t bytes) { return memory_.emplace_back(device_.allocate(bytes)).get(); };
-  auto* const arena = static_cast<std::byte*>(allocate(plan.arena_bytes));
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.kind == Buffer::Kind::Arena) {
-      addresses_.push_back(arena + buffer.place);
-    } else if (buffer.kind == Buffer::Kind::Constant) {
-      addresses_.push_back(choice_.loaded->weights.at(buffer.place)->memory.get());
-    } else {
-      addresses_.push_back(allocate(buffer.bytes.evaluate(choice_.sizes)));
-    }
-  }
+  addresses_.resize(plan.buffers.size());
+  activations_.place(*choice_.loaded, choice_.sizes, addresses_);
+  for (BufferId port = 0; port < plan.inputs.size() + plan.outputs.size(); ++port)
+    addresses_[port] = activations_.staging(plan, port, plan.bytes_of(port, choice_.sizes));
   for (size_t k = 0; k < plan.inputs.size(); ++k) {
     const Tensor& input = inputs.at(plan.inputs[k].name);
     if (input.bytes() > 0) queue_->upload(addresses_[k], input.data(), input.bytes(), queue_->stream());

@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "runtime/plan_set.h"
+#include "runtime/context_memory.h"
 
 namespace ingot::checking {
 
@@ -33,9 +33,9 @@ class Stepper {
 
   Device& device_;
   runtime::Choice choice_;
-  std::vector<Memory> memory_;
   std::vector<void*> addresses_;
   std::unique_ptr<Queue> queue_;
+  runtime::ContextMemory activations_;
   std::vector<std::vector<const StoredTensor*>> due_;  // by step
   size_t next_ = 0;
   std::optional<std::string> overflow_;

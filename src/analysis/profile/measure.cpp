@@ -178,7 +178,7 @@ class Session {
     for (const PlanPort& port : plan.inputs) retuning.tuned_shapes[port.name] = evaluate(port.shape, plan.opt);
     if (std::ranges::none_of(subject_.plans->built(), [&](const auto& built) { return &built->plan == &plan; })) {
       record_.notes.emplace_back(
-          "no plan was built ahead for these inputs, so the first run of each new shape pays for a build, which is "
+          "no plan was built ahead for these inputs, so their first run pays for a build, which is "
           "not counted here");
     }
     if (!settings_.retune || !is_far(retuning.tuned_shapes, record_.shapes)) return;

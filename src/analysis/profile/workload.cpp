@@ -16,7 +16,7 @@ Workload::Workload(const Plans& plans, const Tensors& inputs)
     : choice_(checking::choose(*plans, inputs)), executor_(plans) {
   for (const auto& [name, input] : inputs) inputs_[name] = executor_.upload(input);
   for (const PlanPort& port : plan().outputs) {
-    const Dims dims = runtime::largest_dims(plan(), port.shape, choice_.sizes);
+    const Dims dims = runtime::largest_dims(plan(), port, choice_.sizes);
     const Memory memory = plans->device().allocate(element_count(dims) * size_of(port.dtype));
     outputs_[port.name] = {port.dtype, dims, memory.get(), memory};
   }

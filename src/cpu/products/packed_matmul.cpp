@@ -3,6 +3,7 @@
 #include "cpu/products/packed_matmul.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/archive.h"
 #include "base/lazy/recipes.h"
@@ -36,6 +37,18 @@ WeightLines lines_of(const StoredWeights& weights, const auto& address_of) {
   return result;
 }
 
+/// It names the constants, since their buffers differ from plan to plan.
+std::string form_of(std::vector<StoredWeights> parts, const WeightCache& cache) {
+  std::string form = "panels";
+  const auto name = [&](View& view) { form += cache.id(std::exchange(view.buffer, 0)).hex(); };
+  for (StoredWeights& part : parts) {
+    name(part.values);
+    if (part.scaling) name(part.scaling->scales);
+    if (part.scaling && part.scaling->zeros) name(*part.scaling->zeros);
+  }
+  return form + pack(parts);
+}
+
 class PackedRoutine final : public Routine {
  public:
   PackedRoutine(const PackedMatmul& product, const Sizes& sizes, WeightCache& cache)
@@ -50,7 +63,7 @@ class PackedRoutine final : public Routine {
                                                                                                      : thread_count()),
         blocks_(row_blocks(rows_, kBlockRows, panels_, threads_)) {
     if (!product.keeps_panels) return;
-    kept_ = static_cast<const float*>(cache.packed(product.parts[0].values.buffer, "panels " + pack(product.parts),
+    kept_ = static_cast<const float*>(cache.packed(product.parts[0].values.buffer, form_of(product.parts, cache),
                                                    [&](const void*) { return all_panels(cache); }));
   }
 

@@ -163,7 +163,7 @@ std::vector<Config> mma_attention_configs(const Match& match, const ConfigReques
       if (t.sums() > kMostSums || t.shared_bytes > target.shared_bytes_for(1)) continue;
       ranked.emplace(estimate(t, attention, request.sizes, target), t);
       for (t.parts = 2; t.parts <= std::min(most_parts, all_keys / keys); t.parts *= 2) {
-        if (t.part_bytes(attention).range().hi <= kMostPartBytes)
+        if (request.kernel_builder.schedule.most_expected(t.part_bytes(attention)) <= kMostPartBytes)
           divided.emplace(estimate(t, attention, request.sizes, target), t);
       }
     }

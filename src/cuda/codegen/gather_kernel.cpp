@@ -45,7 +45,8 @@ constexpr Tiling kShapes[] = {{4, 2, 4, 64}, {2, 2, 4, 64}, {4, 1, 4, 64}, {4, 1
                               {2, 2, 2, 64}, {4, 1, 4, 32}, {4, 1, 2, 32}, {2, 2, 2, 32}, {4, 1, 1, 32},
                               {2, 2, 1, 32}, {1, 2, 1, 32}, {2, 1, 1, 32}};
 
-bool fits(const Tiling& t, const ConvProblem& problem, const Target& target) {
+bool fits(const Tiling& t, const ConvProblem& problem, const KernelBuilder& kernel_builder) {
+  const Target& target = kernel_builder.target;
   const ConvGeometry& conv = problem.conv;
   // With split-K, a loop program runs the epilogue.
   const bool needs_own_epilogue = conv.sums > 1 || problem.form.moments || !problem.form.predicates.empty();
@@ -58,7 +59,8 @@ bool fits(const Tiling& t, const ConvProblem& problem, const Target& target) {
          conv.positions(t.halo_axes).range().hi <= INT32_MAX - (1 << 16) && t.registers(conv) <= kMostRegisters &&
          t.shared_bytes(conv) <= target.shared_bytes_for(1) && t.stages <= std::max<int64_t>(t.own_groups(conv), 2) &&
          (t.stages == 2 || target.arch >= 80) &&
-         (t.split_k == 1 || (t.own_groups(conv) >= 3 && t.partial_bytes(conv).range().hi <= kMostPartialBytes));
+         (t.split_k == 1 || (t.own_groups(conv) >= 3 &&
+                             kernel_builder.schedule.most_expected(t.partial_bytes(conv)) <= kMostPartialBytes));
 }
 
 // Clock cycles, roughly.
@@ -196,7 +198,7 @@ std::vector<Config> tile_for_gather(const ConvProblem& problem, const EpilogueCo
     for (t.halo_axes = 0; t.halo_axes <= 1; ++t.halo_axes) {
       for (t.split_k = 1; t.split_k <= 8; t.split_k *= 2) {
         for (t.stages = 2; t.stages <= 5; ++t.stages) {
-          if (fits(t, problem, target))
+          if (fits(t, problem, request.kernel_builder))
             kinds[t.split_k > 1].emplace(estimate(t, problem.conv, epilogue, request.sizes, target), t);
         }
       }

@@ -132,7 +132,8 @@ struct Generator {
     kernel.buffer("to", "bool", task.result.buffer);
     const Expr &rows = task.result.shape[0], &length = task.result.shape[1];
     const int64_t longest = length.range().hi, words = ceil_div(longest, 32);
-    if (longest <= kThreads || longest > kMostPairedBoxes || rows.range().hi * longest * words * 4 > kMostPairBytes) {
+    if (longest <= kThreads || longest > kMostPairedBoxes ||
+        kernel_builder.schedule.most_expected(rows * longest * words * 4) > kMostPairBytes) {
       kernel.buffer("kept", "float4", scratch("kept", rows * length * kBoxBytes));
       return {kernel.call("nms.cuh", "nms", rows, kNmsThreads)};
     }

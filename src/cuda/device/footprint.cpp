@@ -10,8 +10,9 @@ Footprint::Footprint(const Plan& plan, const PlanStep& step) : is_barrier_(step.
     for (const int64_t id : ids) {
       const Buffer& buffer = plan.buffers[id];
       if (buffer.kind == Buffer::Kind::Constant) continue;
+      const int64_t block = buffer.kind == Buffer::Kind::Slot ? std::ssize(plan.buffers) + buffer.place : id;
       spans.push_back(buffer.kind == Buffer::Kind::Arena ? Span{buffer.place, buffer.place + buffer.bytes.range().hi}
-                                                         : Span{-id - 1, -id});
+                                                         : Span{-block - 1, -block});
     }
   };
   add(step.reads, reads_);

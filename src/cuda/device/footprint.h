@@ -16,7 +16,7 @@ class Footprint {
   bool conflicts(const Footprint& other) const;
 
  private:
-  /// Bytes of the arena. A buffer elsewhere has one negative place to itself.
+  /// Bytes of the arena. A port or a slot has one negative place to itself.
   struct Span {
     int64_t begin, end;
   };
