@@ -1,6 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(TIFF 4.5 REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(PNG 1.6.31 REQUIRED)
+find_library(EXIF_LIBRARY exif REQUIRED)
+find_library(SNDFILE_LIBRARY sndfile REQUIRED)
 find_library(ZIP_LIBRARY zip REQUIRED)
 
 # The static libtiff, where the system has one, since the shared one brings libjbig: see tiff_without_jbig.cpp.
@@ -25,7 +29,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(REMOVE_ITEM sources ${readers})
 add_executable(ingot_cli ${sources})
 target_link_libraries(ingot_cli PRIVATE ingot_cli_readers ingot fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json
-                                        ${tiff_libraries} ${ZIP_LIBRARY})
+                                        ${tiff_libraries} JPEG::JPEG PNG::PNG ${EXIF_LIBRARY} ${SNDFILE_LIBRARY}
+                                        ${ZIP_LIBRARY})
 target_include_directories(ingot_cli SYSTEM PRIVATE ${TIFF_INCLUDE_DIRS})
 set_target_properties(ingot_cli PROPERTIES
   OUTPUT_NAME ingot

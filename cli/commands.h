@@ -18,6 +18,7 @@ struct Arguments {
   double duration = 3;
   std::string calibration, calibration_cache, dump_passes;
   std::optional<double> tolerance, percentile, error_budget;
+  std::optional<uint64_t> seed;
   bool json = false, repro_real_data = false, no_onnxruntime = false;
 };
 

@@ -33,6 +33,9 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& na
   command->add_option("--dim", arguments.dims, "A named dimension's size, such as batch=8, or its range")
       ->type_name("NAME=SIZE|NAME=MIN:OPT:MAX")
       ->allow_extra_args(false);
+  command->add_option("--seed", arguments.seed, "Makes the model's random numbers repeatable")
+      ->type_name("N")
+      ->check(CLI::NonNegativeNumber.description(""));
   command->add_option("--effort", arguments.effort, "Each step doubles the GPU kernels that are timed; by default 2")
       ->type_name("N")
       ->check(CLI::Range(0, 5));
@@ -76,6 +79,7 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& na
       ->allow_extra_args(false);
   command->callback([&arguments, run] {
     for (const std::string& plugin : arguments.plugins) load_plugin(plugin);
+    arguments.model = locate_model(arguments.model).string();
     run(arguments);
   });
   return command;

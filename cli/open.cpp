@@ -49,6 +49,7 @@ BuildOptions build_options(const Arguments& arguments) {
   if (const auto tiling = parse_tiling(arguments)) add_tile_shapes(tiling->tile, inputs(), options.profiles);
   options.layer_precisions = parse_pins(arguments.layer_precisions);
   options.dims = parse_dims(arguments.dims);
+  options.seed = arguments.seed;
   options.dump_passes = arguments.dump_passes;
   options.calibration = {.percentile = arguments.percentile,
                          .error_budget = arguments.error_budget,
@@ -83,10 +84,11 @@ Engine open_engine(const Arguments& arguments, bool reads_shapes) {
   }
   const bool calibrates = !arguments.calibration.empty() || !arguments.calibration_cache.empty() ||
                           arguments.percentile || arguments.error_budget;
-  if (!arguments.samples.empty() || !arguments.layer_precisions.empty() || !arguments.dims.empty() || calibrates ||
-      (!arguments.shapes.empty() && !reads_shapes)) {
+  if (!arguments.samples.empty() || !arguments.layer_precisions.empty() || !arguments.dims.empty() || arguments.seed ||
+      calibrates || (!arguments.shapes.empty() && !reads_shapes)) {
     fail<UsageError>(
-        "'{}' is an engine, so --shape, --dim, --samples, --layer-precision and calibration come too late; give them "
+        "'{}' is an engine, so --shape, --dim, --seed, --samples, --layer-precision and calibration come too late; "
+        "give them "
         "to "
         "`ingot build`",
         arguments.model);

@@ -17,7 +17,10 @@ Tensors read_whole(const Engine& engine, const Files& files) {
   Tensors tensors;
   for (const auto& [name, file] : files) {
     const Volume& volume = file.volume;
-    const TensorInfo& input = *std::ranges::find(engine.inputs(), name, &TensorInfo::name);
+    const auto required = std::ranges::find(engine.inputs(), name, &TensorInfo::name);
+    const TensorInfo& input = required != engine.inputs().end()
+                                  ? *required
+                                  : *std::ranges::find(engine.optional_inputs(), name, &TensorInfo::name);
     if (file.geometry || is_image_for(input, volume.dims)) check_not_too_large(engine, input, volume.dims);
     const TensorInfo wanted = file.geometry ? input : TensorInfo{name, volume.dtype};
     tensors[name] = as_input(read_box(volume, Dims(volume.dims.size()), volume.dims, wanted), input);
@@ -51,7 +54,7 @@ void run_command(const Arguments& arguments) {
   std::optional<TileOptions> tiling = parse_tiling(arguments);
   const ResultOptions options = parse_result_options(arguments);
   const Engine engine = open_engine(arguments);
-  const Files files = open_inputs(arguments.inputs, engine.inputs());
+  const Files files = open_inputs(arguments.inputs, engine.inputs(), engine.optional_inputs());
   UsedFiles used(arguments);
   for (const auto& [name, file] : files) used.add(file.path, "the input");
   ResultFiles results(arguments.output, engine.outputs(), options, largest_image(files), std::move(used));

@@ -1,6 +1,7 @@
 #include "samples.h"
 
 #include <algorithm>
+#include <array>
 
 #include "errors.h"
 #include "tensor_files.h"
@@ -27,7 +28,8 @@ std::vector<fs::path> sample_files(const fs::path& path) {
   for (const fs::path& file : fs::directory_iterator(path)) {
     if (file.filename().string().starts_with('.') || fs::is_directory(file)) continue;
     const std::string type = extension_of(file);
-    if (type == ".npy" || type == ".npz" || type == ".pb" || is_tiff(file)) files.push_back(file);
+    constexpr std::array kTypes = {".npy", ".npz", ".pb", ".png", ".jpg", ".jpeg", ".wav"};
+    if (std::ranges::count(kTypes, type) > 0 || is_tiff(file)) files.push_back(file);
   }
   std::ranges::sort(files);
   return files;
@@ -41,7 +43,8 @@ std::vector<Tensors> gather_samples(const fs::path& path, const std::vector<Tens
   for (const fs::path& file : sample_files(path)) {
     std::ranges::move(read_samples(file, inputs, profiles), std::back_inserter(samples));
   }
-  if (samples.empty()) fail("expected .npy, .npz, .pb or TIFF samples in '{}', found none", path.string());
+  if (samples.empty())
+    fail("expected .npy, .npz, .pb, TIFF, PNG, JPEG or WAV samples in '{}', found none", path.string());
   return samples;
 }
 

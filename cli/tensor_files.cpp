@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "errors.h"
+#include "media/pictures.h"
+#include "media/sound.h"
 #include "npy.h"
 #include "npz.h"
 #include "text.h"
@@ -27,10 +29,14 @@ Tensors read_tensors(const fs::path& path, const std::vector<TensorInfo>& inputs
     if (bytes.starts_with("PK")) return parse_npz(bytes, inputs);
     if (has_npy_magic(bytes) || extension_of(path) == ".npy") {
       only = parse_npy(bytes);
+    } else if (const bool is_png = bytes.starts_with("\x89PNG"); is_png || bytes.starts_with("\xff\xd8\xff")) {
+      if (inputs.size() == 1) only = picture_for(is_png ? decode_png(bytes) : decode_jpeg(bytes), inputs[0]);
+    } else if ((bytes.starts_with("RIFF") || bytes.starts_with("RF64")) && bytes.find("WAVE") == 8) {
+      if (inputs.size() == 1) only = read_sound(path, inputs[0]);
     } else if (extension_of(path) == ".pb") {
       only = parse_tensor_proto(std::as_bytes(std::span(bytes)));
     } else {
-      fail("expected a .npy, .npz, .pb or TIFF file, found other content");
+      fail("expected a .npy, .npz, .pb, TIFF, PNG, JPEG or WAV file, found other content");
     }
   } catch (const Error& error) {
     fail("cannot read '{}': {}", path.string(), error.what());
@@ -110,13 +116,16 @@ std::vector<Tensors> read_samples(const fs::path& path, const std::vector<Tensor
 }
 
 std::map<std::string, VolumeFile> open_inputs(const std::vector<std::string>& arguments,
-                                              const std::vector<TensorInfo>& inputs) {
+                                              const std::vector<TensorInfo>& inputs,
+                                              const std::vector<TensorInfo>& optional) {
+  std::vector<TensorInfo> known = inputs;
+  known.insert(known.end(), optional.begin(), optional.end());
   std::map<std::string, VolumeFile> all;
   const auto add = [&](const std::string& name, const VolumeFile& file) {
     if (!all.emplace(name, file).second) fail<UsageError>("input '{}' is given twice", name);
   };
   for (const std::string& argument : arguments) {
-    const auto [named, path] = split_argument(argument, inputs);
+    const auto [named, path] = split_argument(argument, known);
     if (is_tiff(path) || is_npy(path)) {
       if (!named && inputs.size() != 1) refuse_unnamed(path, inputs);
       const TensorInfo& input = named ? *named : inputs[0];

@@ -15,19 +15,30 @@ from pathlib import Path
 Notices = dict[str, bytes]  # by file name
 
 # The libraries that a self-contained wheel may carry, each under the licence that Ingot takes it under.
-# Read a library's terms before adding it. One under the GPL needs a runtime exception.
+# Read a library's terms before adding it. One under the GPL needs a runtime exception, and one under the LGPL must stay
+# a shared library, which a user can replace.
 ALLOWED = {
+    "libFLAC": "BSD-3-Clause",
     "libLerc": "Apache-2.0",
     "libbz2": "bzip2-1.0.6",
     "libcrypto": "Apache-2.0",
     "libdeflate": "MIT",
+    "libexif": "LGPL-2.1-or-later",
     "libfmt": "MIT",
     "libgomp": "GPL-3.0-or-later WITH GCC-exception-3.1",
     "libhwy": "Apache-2.0",
     "libjpeg": "IJG AND BSD-3-Clause AND Zlib",
     "liblzma": "0BSD",
+    "libmp3lame": "LGPL-2.0-or-later",
+    "libmpg123": "LGPL-2.1-only",
+    "libogg": "BSD-3-Clause",
+    "libopus": "BSD-3-Clause",
+    "libpng16": "libpng-2.0",
     "libprotobuf-lite": "BSD-3-Clause",
     "libsharpyuv": "BSD-3-Clause",
+    "libsndfile": "LGPL-2.1-or-later",
+    "libvorbis": "BSD-3-Clause",
+    "libvorbisenc": "BSD-3-Clause",
     "libwebp": "BSD-3-Clause",
     "libzip": "BSD-3-Clause",
     "libzstd": "BSD-3-Clause",

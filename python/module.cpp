@@ -300,23 +300,24 @@ NB_MODULE(_native, module) {
                                           std::string(file.c_str(), file.size())};
           },
           nb::arg().none(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg());
-  module.def(
-      "build",
-      [](const Model& model, const std::string& device, const std::string& precision,
-         const std::vector<Ranges>& profiles, const DimRanges& dims, int effort, const std::vector<nb::dict>& samples,
-         const std::map<std::string, std::string>& layer_precisions, const std::map<std::string, std::string>& metadata,
-         const CalibrationOptions& calibration, const nb::bytes& dump_passes, const Environment& environment) {
-        BuildOptions options = to_options(device, precision, profiles);
-        options.dump_passes = to_path(dump_passes);
-        options.calibration = calibration;
-        options.environment = environment;
-        options.effort = effort;
-        for (const auto& [name, range] : dims) options.dims[name] = std::make_from_tuple<DimRange>(range);
-        options.metadata = metadata;
-        for (const nb::dict& sample : samples) options.samples.push_back(borrow_host({}, sample));
-        for (const auto& [name, pin] : layer_precisions) options.layer_precisions[name] = parse_precision(pin);
-        return without_gil([&] { return build(model, options); });
-      });
+  module.def("build",
+             [](const Model& model, const std::string& device, const std::string& precision,
+                const std::vector<Ranges>& profiles, const DimRanges& dims, int effort, std::optional<uint64_t> seed,
+                const std::vector<nb::dict>& samples, const std::map<std::string, std::string>& layer_precisions,
+                const std::map<std::string, std::string>& metadata, const CalibrationOptions& calibration,
+                const nb::bytes& dump_passes, const Environment& environment) {
+               BuildOptions options = to_options(device, precision, profiles);
+               options.dump_passes = to_path(dump_passes);
+               options.calibration = calibration;
+               options.environment = environment;
+               options.effort = effort;
+               options.seed = seed;
+               for (const auto& [name, range] : dims) options.dims[name] = std::make_from_tuple<DimRange>(range);
+               options.metadata = metadata;
+               for (const nb::dict& sample : samples) options.samples.push_back(borrow_host({}, sample));
+               for (const auto& [name, pin] : layer_precisions) options.layer_precisions[name] = parse_precision(pin);
+               return without_gil([&] { return build(model, options); });
+             });
   module.def("deserialize", [](const nb::ndarray<const uint8_t, nb::c_contig, nb::device::cpu>& data,
                                const std::string& device, const Environment& environment) {
     const auto bytes = std::as_bytes(std::span(data.data(), data.size()));

@@ -40,6 +40,8 @@ struct BuildOptions {
   Environment environment = {};
   /// Ranges by the names of the model's dynamic dimensions, for every profile that does not give an input's own.
   std::map<std::string, DimRange> dims = {};
+  /// With it, every context draws the same random numbers in its first run, in its second, and so on.
+  std::optional<uint64_t> seed = {};
 };
 
 struct LoadOptions {
@@ -138,6 +140,8 @@ class INGOT_API Engine {
   /// In the model's order.
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  /// The inputs that have initializers. A run may give them too, and the first to give a set of them builds its plans.
+  const std::vector<TensorInfo>& optional_inputs() const;
   const std::vector<Profile>& profiles() const;
   /// "cpu" or "cuda:N".
   std::string device() const;
@@ -179,6 +183,10 @@ INGOT_API Engine load(const std::filesystem::path& engine, const LoadOptions& op
 
 /// As `load`, from a copy of an engine file's bytes.
 INGOT_API Engine deserialize(std::span<const std::byte> engine, const LoadOptions& options = {});
+
+/// For hf://OWNER/NAME/FILE, the file in the cache of the Hugging Face hub, which the Python package downloads in a
+/// process of its own. Any other path stays as it is. The functions that read a model's file call this.
+INGOT_API std::filesystem::path locate_model(const std::filesystem::path& model);
 
 /// Whether the file begins as an engine does. Throws if it cannot be read.
 INGOT_API bool is_engine(const std::filesystem::path& path);

@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, cast
 
 import numpy.typing as npt
@@ -35,6 +36,10 @@ def to_model(model: Any) -> tuple[bytes, bool]:
     """The model's bytes or its path, and whether it is a path."""
     if isinstance(model, bytes | bytearray | memoryview):
         return bytes(model), False
+    if isinstance(model, str) and model.startswith("hf://"):
+        from ingot._hub import fetch
+
+        model = fetch(model)
     if isinstance(model, str | os.PathLike):
         return to_path(model, "a model"), True
     if hasattr(model, "state_dict"):
@@ -93,6 +98,12 @@ def to_dims(dims: object) -> dict[str, tuple[int, int, int]]:
             raise Error(f"dimension '{name}': expected sizes from 0 to 2**63 - 2, found {given!r}")
         ranges[name] = least, usual, most
     return ranges
+
+
+def to_seed(seed: Any) -> int | None:
+    if seed is not None and not (isinstance(seed, Integral) and 0 <= seed < 2**64):
+        raise Error(f"expected a seed from 0 to 2**64 - 1, found {seed!r}")
+    return None if seed is None else int(seed)
 
 
 def to_samples(samples: object) -> list[dict[str, npt.NDArray[Any]]]:

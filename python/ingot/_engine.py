@@ -21,6 +21,7 @@ from ingot._arguments import (
     to_path,
     to_profiles,
     to_samples,
+    to_seed,
     to_shape,
     to_stream,
     to_text,
@@ -59,7 +60,7 @@ class Context:
 
     def __init__(self, engine: Engine) -> None:
         self._native = _native.Context(engine._native)
-        self._input_types = {info.name: info.dtype for info in engine.inputs}
+        self._input_types = {info.name: info.dtype for info in (*engine.inputs, *engine.optional_inputs)}
         self._outputs = engine.outputs
         self._logger = engine._logger  # which must live as long as the native context
 
@@ -144,6 +145,7 @@ class Engine:
         self.precision: str = facts["precision"]
         self.metadata: dict[str, str] = facts["metadata"]
         self.inputs = _to_infos(facts["inputs"])
+        self.optional_inputs = _to_infos(facts["optional_inputs"])
         self.outputs = _to_infos(facts["outputs"])
         self.profiles: list[Profile] = [
             {name: (tuple(r["min"]), tuple(r["opt"]), tuple(r["max"])) for name, r in profile.items()}
@@ -226,6 +228,7 @@ def build(
     samples: Iterable[Mapping[str, Any]] | None = None,
     layer_precisions: Mapping[str, str] | None = None,
     effort: int = 2,
+    seed: int | None = None,
     metadata: Mapping[str, str] | None = None,
     calibration: str | None = None,
     percentile: float | None = None,
@@ -249,6 +252,7 @@ def build(
     layer_precisions: by ONNX node name, "fp32", the engine's own precision or, in int8 and fp8, "fp16". A name may
         hold one `*`.
     effort: from 0 to 5. Each step doubles the GPU kernels that are timed, and about doubles the time of a first build.
+    seed: with it, every context draws the same random numbers in its first run, in its second, and so on.
     metadata: your own notes, which the engine keeps.
     calibration: "minmax" (the default), "percentile" or "entropy".
     percentile: the share of the values, in percent, that "percentile" keeps in range; by default 99.999.
@@ -262,7 +266,7 @@ def build(
     """
     if not isinstance(effort, int) or not 0 <= effort <= 5:
         raise _native.Error(f"expected an effort from 0 to 5, found {effort!r}")
-    options = (_to_device(device), to_text(precision, "precision"), to_profiles(shapes), to_dims(dims), effort)
+    options = (_to_device(device), to_text(precision, "precision"), to_profiles(shapes), to_dims(dims), effort, to_seed(seed))
     tables = (to_texts(layer_precisions, "layer precisions"), to_texts(metadata, "metadata"))
     calibrating = to_calibration(calibration, percentile, error_budget, calibration_cache)
     dumps = b"" if dump_passes is None else to_path(dump_passes, "a folder for the passes")

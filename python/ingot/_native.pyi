@@ -87,6 +87,7 @@ def build(
     profiles: Sequence[dict[str, tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]]],
     dims: dict[str, tuple[int, int, int]],
     effort: int,
+    seed: int | None,
     samples: Sequence[dict[str, npt.NDArray[Any]]],
     layer_precisions: dict[str, str],
     metadata: dict[str, str],

@@ -4,14 +4,14 @@ import os
 from typing import Any
 
 from ingot import _native
-from ingot._arguments import to_path
+from ingot._arguments import to_model
 from ingot._engine import Engine, build, load
 from ingot._native import Error
 
 
 def is_built(model: Any) -> bool:
     if isinstance(model, str | os.PathLike):
-        return _native.is_engine(to_path(model, "a model"))
+        return _native.is_engine(to_model(model)[0])
     return isinstance(model, Engine)
 
 

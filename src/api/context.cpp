@@ -9,7 +9,12 @@ auto in_turn(const std::unique_ptr<Impl>& impl, const Call& call) {
   if (!impl) fail("this context has been moved from");
   const std::lock_guard lock(impl->mutex);
   const api::EngineScope scope(*impl->environment);
-  return reporting_errors([&] { return call(*impl->executor); });
+  return reporting_errors([&] { return call(*impl->latest); });
+}
+
+template <class Impl, class Inputs, class Call>
+auto in_turn(const std::unique_ptr<Impl>& impl, const Inputs& inputs, const Call& call) {
+  return in_turn(impl, [&](runtime::Executor&) { return call(impl->executor_for(inputs)); });
 }
 
 void check_copy(const Tensor& host, const DeviceTensor& device) {
@@ -31,29 +36,29 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 Tensors Context::run(const Tensors& inputs) {
-  return in_turn(impl_, [&](Executor& executor) { return executor.run(inputs, OnFault::Recover); });
+  return in_turn(impl_, inputs, [&](Executor& executor) { return executor.run(inputs, OnFault::Recover); });
 }
 
 DeviceTensors Context::run(const DeviceTensors& inputs, Stream stream) {
-  return in_turn(impl_, [&](Executor& executor) { return executor.run(inputs, stream, OnFault::Recover); });
+  return in_turn(impl_, inputs, [&](Executor& executor) { return executor.run(inputs, stream, OnFault::Recover); });
 }
 
 void Context::run_into(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream) {
-  in_turn(impl_, [&](Executor& executor) { executor.run_into(inputs, outputs, stream); });
+  in_turn(impl_, inputs, [&](Executor& executor) { executor.run_into(inputs, outputs, stream); });
 }
 
 TrialRun Context::try_out(const DeviceTensors& inputs) {
-  return in_turn(impl_, [&](Executor& executor) {
+  return in_turn(impl_, inputs, [&](Executor& executor) {
     return TrialRun{executor.run(inputs, executor.queue().stream(), OnFault::Ignore), executor.ignored_overflow()};
   });
 }
 
 void Context::enqueue(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream) {
-  in_turn(impl_, [&](Executor& executor) { executor.enqueue(inputs, outputs, stream); });
+  in_turn(impl_, inputs, [&](Executor& executor) { executor.enqueue(inputs, outputs, stream); });
 }
 
 void Context::enqueue_allocating(const DeviceTensors& inputs, const OutputAllocator& allocate, Stream stream) {
-  in_turn(impl_, [&](Executor& executor) { executor.enqueue(inputs, allocate, stream); });
+  in_turn(impl_, inputs, [&](Executor& executor) { executor.enqueue(inputs, allocate, stream); });
 }
 
 void Context::wait() {
@@ -61,11 +66,11 @@ void Context::wait() {
 }
 
 Shapes Context::output_shapes(const Shapes& inputs) {
-  return in_turn(impl_, [&](Executor& executor) { return executor.output_shapes(inputs); });
+  return in_turn(impl_, inputs, [&](Executor& executor) { return executor.output_shapes(inputs); });
 }
 
 Shapes Context::known_output_shapes(const Shapes& inputs) {
-  return in_turn(impl_, [&](Executor& executor) { return executor.known_output_shapes(inputs); });
+  return in_turn(impl_, inputs, [&](Executor& executor) { return executor.known_output_shapes(inputs); });
 }
 
 Shapes Context::result_shapes() {
@@ -101,22 +106,23 @@ Tensor download(const DeviceTensor& tensor, const std::string& device) {
 }
 
 Stream Context::stream() {
-  return in_turn(impl_, [](Executor& executor) { return executor.queue().stream(); });
+  return in_turn(impl_, [&](Executor&) { return impl_->plain->queue().stream(); });
 }
 
 double Context::time(const DeviceTensors& inputs, const DeviceTensors& outputs, int runs) {
   if (runs < 1) fail("expected at least one run to time, found {}", runs);
-  return in_turn(impl_, [&](Executor& executor) { return executor.time(inputs, outputs, runs); });
+  return in_turn(impl_, inputs, [&](Executor& executor) { return executor.time(inputs, outputs, runs); });
 }
 
 RunTime Context::time_run(const DeviceTensors& inputs, const DeviceTensors& outputs) {
   RunTime time;
-  time.device = in_turn(impl_, [&](Executor& executor) { return executor.time(inputs, outputs, 1, &time.enqueue); });
+  time.device =
+      in_turn(impl_, inputs, [&](Executor& executor) { return executor.time(inputs, outputs, 1, &time.enqueue); });
   return time;
 }
 
 std::vector<StepTime> Context::time_steps(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream) {
-  return in_turn(impl_, [&](Executor& executor) {
+  return in_turn(impl_, inputs, [&](Executor& executor) {
     const runtime::StepTimes timed = executor.time_steps(inputs, outputs, stream);
     std::vector<StepTime> steps;
     for (size_t k = 0; k < timed.steps.size(); ++k) {

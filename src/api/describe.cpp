@@ -108,6 +108,7 @@ std::string describe(const Recipe& recipe, const runtime::PlanSet& plans) {
                        {"hardware", plans.device().description()},
                        {"precision", name_of(recipe.precision)},
                        {"inputs", describe_ports(plans.signature().inputs)},
+                       {"optional_inputs", describe_ports(plans.signature().optional_inputs)},
                        {"outputs", describe_ports(plans.signature().outputs)},
                        {"profiles", profiles},
                        {"layer_precisions", pins},

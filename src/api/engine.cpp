@@ -1,3 +1,5 @@
+#include <random>
+
 #include "analysis/calibration/cache.h"
 #include "api/build_id.h"
 #include "api/calibrate.h"
@@ -21,6 +23,7 @@ struct Engine::Impl {
   std::shared_ptr<const EngineEnvironment> environment = current_environment().shared_from_this();
   Recipe recipe;
   std::shared_ptr<runtime::PlanSet> plans;
+  std::shared_ptr<api::Overrides> overrides;
   ForkSafeMutex mutex;
   std::vector<Context> idle;  // for `run`: as many as have run at once
   mutable volumes::ReceptiveFields receptive_fields;
@@ -37,6 +40,7 @@ struct EngineAccess {
     if (!compiled) compiled = compiler->compile_profiles();
     auto impl = std::make_shared<Engine::Impl>();
     impl->recipe = compiler->recipe();
+    impl->overrides = std::make_shared<api::Overrides>(impl->recipe, device, progress);
     impl->plans = std::make_shared<runtime::PlanSet>(device, std::move(*compiled), std::move(compiler), progress);
     return Engine(std::move(impl));
   }
@@ -111,6 +115,7 @@ Engine api::build_source(const onnx::Source& source, const BuildOptions& options
   Recipe recipe{source.model,     source.external, options.device,          options.precision,
                 options.profiles, options.effort,  options.layer_precisions};
   recipe.metadata = options.metadata;
+  recipe.seed = options.seed;
   return EngineAccess::make(recipe, api::open_device(options.device), options.progress, std::nullopt, &options);
 }
 
@@ -118,6 +123,7 @@ Engine::Engine(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 const std::vector<TensorInfo>& Engine::inputs() const { return impl_->plans->signature().inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return impl_->plans->signature().outputs; }
+const std::vector<TensorInfo>& Engine::optional_inputs() const { return impl_->plans->signature().optional_inputs; }
 const std::vector<Profile>& Engine::profiles() const { return impl_->recipe.profiles; }
 std::string Engine::device() const { return impl_->plans->device().name(); }
 Precision Engine::precision() const { return impl_->recipe.precision; }
@@ -152,7 +158,11 @@ Tensor Engine::pinned_tensor(DType dtype, const Dims& dims) const {
 
 Context Engine::context() const {
   const api::EngineScope scope(*impl_->environment);
-  return reporting_errors([&] { return Context(std::make_unique<Context::Impl>(impl_->plans)); });
+  return reporting_errors([&] {
+    std::random_device entropy;
+    const uint64_t seed = impl_->recipe.seed.value_or(std::uniform_int_distribution<uint64_t>()(entropy));
+    return Context(std::make_unique<Context::Impl>(impl_->plans, impl_->overrides, seed));
+  });
 }
 
 Tensors Engine::run(const Tensors& inputs) const {

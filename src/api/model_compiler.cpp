@@ -128,14 +128,18 @@ std::vector<TensorInfo> to_infos(const std::vector<onnx::Declaration>& declarati
   return infos;
 }
 
-ModelCompiler::ModelCompiler(Recipe recipe, std::shared_ptr<Device> device, ProgressCallback progress)
-    : recipe_(std::move(recipe)), device_(std::move(device)), progress_(std::move(progress)) {
+ModelCompiler::ModelCompiler(Recipe recipe, std::shared_ptr<Device> device, ProgressCallback progress,
+                             std::set<std::string> overridden)
+    : recipe_(std::move(recipe)),
+      device_(std::move(device)),
+      progress_(std::move(progress)),
+      overridden_(std::move(overridden)) {
   check_plugins(recipe_.plugins, *device_);
 }
 
 const onnx::Model& ModelCompiler::model() {
   if (model_) return *model_;
-  const onnx::Model parsed(onnx::Source{recipe_.model, recipe_.external});
+  const onnx::Model parsed = onnx::Model(onnx::Source{recipe_.model, recipe_.external}).with_inputs(overridden_);
   settle_plugins(recipe_.plugins, parsed.plugins(), *device_);
   pins_ = resolve_pins(parsed, recipe_.layer_precisions, recipe_.precision);
   return model_.emplace(parsed);
@@ -197,7 +201,8 @@ std::optional<Plan> ModelCompiler::compile_profile(const Profile& profile, Signa
 }
 
 Compiled ModelCompiler::compile_profiles(Severity notices) {
-  Compiled compiled{{to_infos(model().inputs()), to_infos(model().outputs()), {}}, {}};
+  Compiled compiled{{to_infos(model().inputs()), to_infos(model().outputs()), {}, to_infos(model().optional_inputs())},
+                    {}};
   if (is_quantized(recipe_.precision) && !make_backend(device_, 0)->multiplies(recipe_.precision)) {
     log(Severity::Warning, fmt::format("{} has no {} tensor cores, so the layers run in fp16 here",
                                        device_->description(), name_of(recipe_.precision)));

@@ -14,7 +14,9 @@ std::vector<TensorInfo> to_infos(const std::vector<onnx::Declaration>& declarati
 /// Makes a recipe's plans for one device: those of its profiles, and later those that runs ask for.
 class ModelCompiler : public runtime::Specializer {
  public:
-  ModelCompiler(Recipe recipe, std::shared_ptr<Device> device, ProgressCallback progress);
+  /// `overridden` names the optional inputs that its plans take.
+  ModelCompiler(Recipe recipe, std::shared_ptr<Device> device, ProgressCallback progress,
+                std::set<std::string> overridden = {});
 
   const Recipe& recipe() const { return recipe_; }
   /// Has each later plan write its passes' graphs under this folder, unless it is empty.
@@ -40,6 +42,7 @@ class ModelCompiler : public runtime::Specializer {
   Recipe recipe_;
   std::shared_ptr<Device> device_;
   ProgressCallback progress_;
+  std::set<std::string> overridden_;
   std::filesystem::path dump_root_;
   std::optional<onnx::Model> model_;
   passes::Pins pins_;  // resolved when the model is parsed

@@ -5,6 +5,7 @@
 #include "api/context_impl.h"
 #include "base/error.h"
 #include "base/foreign.h"
+#include "base/process.h"
 #include "base/system.h"
 #include "base/tensors.h"
 #include "ingot/model.h"
@@ -19,6 +20,7 @@ Tensor read_model_file(const std::filesystem::path& path, std::string_view role,
 }
 
 onnx::Model open_model(const std::filesystem::path& path, bool strict) {
+  if (const auto local = locate_model(path); local != path) return open_model(local, strict);
   if (is_engine(path)) {
     fail("'{}' is an engine, not an ONNX model; load it instead", path.string());
   }
@@ -38,6 +40,24 @@ Tensor copy_of(std::span<const std::byte> bytes) {
 }  // namespace ingot::api
 
 namespace ingot {
+
+// The hub's client, with its cache, tokens and mirrors, is a Python package.
+std::filesystem::path locate_model(const std::filesystem::path& model) {
+  if (!model.string().starts_with("hf://")) return model;
+  const std::string named = environment("INGOT_PYTHON"), python = named.empty() ? "python3" : named;
+  const TemporaryFolder folder;
+  // With -P the working folder would be left out of the path, but Python 3.10 lacks it.
+  const char* script = "import runpy, sys; del sys.path[0]; runpy.run_module('ingot._hub', run_name='__main__')";
+  const std::optional<int> status = run_program({python, "-c", script, model.string()}, folder.path() / "log");
+  const Tensor log = status ? read_file(folder.path() / "log", "the download's log") : to_bytes("it cannot be started");
+  std::string_view last = as_text(log);
+  last = last.substr(0, last.find_last_not_of('\n') + 1);
+  last.remove_prefix(last.rfind('\n') + 1);
+  if (status == 0) return last;
+  if (last.starts_with("cannot fetch") || last.starts_with("expected")) fail("{}", last);
+  fail("cannot fetch '{}' with '{}': {}. Set INGOT_PYTHON to a Python that has ingot-runtime", model.string(), python,
+       last);
+}
 
 bool is_engine(const std::filesystem::path& path) {
   constexpr int64_t kEnoughForMagic = 64;

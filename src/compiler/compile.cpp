@@ -50,6 +50,10 @@ std::optional<Graph> run_quantize(const Graph& graph, const PassSettings& settin
   return passes::quantize(graph, settings.precision, hints);
 }
 
+std::optional<Graph> run_multiply_integers(const Graph& graph, const PassSettings& settings) {
+  return passes::multiply_integers(graph, settings.hints);
+}
+
 std::optional<Graph> run_multiply_halves(const Graph& graph, const PassSettings& settings) {
   return passes::multiply_halves(graph, settings.precision);
 }
@@ -68,10 +72,8 @@ constexpr Pass kSimplifyingPasses[] = {
 
 /// These decide how values are stored, so they fold nothing.
 constexpr Pass kStoragePasses[] = {
-    {"choose_precision", run_choose_precision},
-    {"narrow_products", run_narrow_products},
-    {"quantize", run_quantize},
-    {"multiply_halves", run_multiply_halves},
+    {"choose_precision", run_choose_precision},   {"narrow_products", run_narrow_products}, {"quantize", run_quantize},
+    {"multiply_integers", run_multiply_integers}, {"multiply_halves", run_multiply_halves},
 };
 
 /// These change no value's precision.

@@ -1,4 +1,4 @@
-// Turns each task into kernels. The fast products are fp32 only, so narrow operands other than a weight matrix are
+// Turns each task into kernels. The fast products take fp32 or int8, so other operands but a weight matrix are
 // widened first, and an epilogue that they cannot apply runs afterwards on the stored sums.
 #include <fmt/core.h>
 
@@ -11,6 +11,8 @@
 #include "compiler/stored_weights.h"
 #include "cpu/cpu.h"
 #include "cpu/products/attention.h"
+#include "cpu/products/integer_matmul.h"
+#include "cpu/products/onednn.h"
 #include "cpu/products/packed_matmul.h"
 #include "cpu/products/product.h"
 #include "loops/builder.h"
@@ -44,6 +46,8 @@ Task as_task(const Kernel& kernel) {
   if (const auto* matmul = std::get_if<MatmulTask>(&kernel)) return {.work = *matmul};
   if (const auto* packed = std::get_if<PackedMatmul>(&kernel))
     return {.work = MatmulTask{packed->a, packed->a, packed->epilogue}};
+  if (const auto* integer = std::get_if<IntegerMatmul>(&kernel))
+    return {.work = MatmulTask{integer->a, integer->b, integer->epilogue}};
   if (const auto* standalone = std::get_if<StandaloneTask>(&kernel)) return {.work = *standalone};
   if (const auto* plugin = std::get_if<PluginTask>(&kernel)) return {.work = *plugin};
   return {.work = LoopTask{.program = std::get<loops::Program>(kernel)}};
@@ -117,9 +121,15 @@ class Selection {
     if (compute_type(left.storage) != DType::F32 && !left.is_quantized) return choose(LoopTask{to_loops(task)});
     if constexpr (std::is_same_v<Product, MatmulTask>) {
       const LazyTensor* matrix = constant_matrix(schedule_, task);
+      if (matrix && integer_matmul::applies(task))
+        return add_with_epilogue(IntegerMatmul{task.a, task.b, task.epilogue}, "int8 panels");
       if (matrix && packed_matmul::applies(task, *matrix)) return choose_packed(task, *matrix);
     }
-    for (View* operand : operands_of(task)) widen(*operand);
+    const bool keeps_bytes = std::is_same_v<Product, ConvTask> && operands_of(task)[1]->storage == DType::I8 &&
+                             (onednn::has_vnni(true) || onednn::has_vnni(false));
+    for (View* operand : operands_of(task)) {
+      if (!keeps_bytes) widen(*operand);
+    }
     std::optional<loops::Program> epilogue;
     const WeightCache weights(schedule_.plan);
     if (!takes_epilogue(task, schedule_.plan.opt, weights)) epilogue = detach(task.epilogue);
@@ -147,14 +157,18 @@ class Selection {
     }
     product.parts = parts;
     product.keeps_panels = keeps_panels;
+    return add_with_epilogue(
+        std::move(product),
+        keeps_panels ? "packed panels" : fmt::format("{} weights in place", name_of(parts[0].values.storage)));
+  }
 
+  template <class Product>
+  std::string add_with_epilogue(Product product, const std::string& name) {
     const std::optional<Finish> finish = match_finish(product.epilogue);
     std::optional<loops::Program> epilogue;
     if (!finish || finish->gate) epilogue = detach(product.epilogue);
     kernels_.emplace_back(std::move(product));
     if (epilogue) kernels_.emplace_back(*epilogue);
-    const std::string name =
-        keeps_panels ? "packed panels" : fmt::format("{} weights in place", name_of(parts[0].values.storage));
     return epilogue ? name + " + loops" : name;
   }
 
@@ -174,7 +188,6 @@ class Selection {
     if (view.storage == DType::F32) return;
     const loops::Operand narrow{view.buffer, view.storage};
     view.storage = DType::F32;
-    view.is_quantized = false;
     if (const LazyTensor* constant = schedule_.constant(narrow.buffer)) {
       const auto [place, fresh] = wide_constants_.try_emplace(narrow.buffer);
       if (fresh) place->second = schedule_.add_constant(lazy::converted(*constant, DType::F32));

@@ -10,6 +10,7 @@
 
 #include "cpu/plugin_routine.h"
 #include "cpu/products/attention.h"
+#include "cpu/products/integer_matmul.h"
 #include "cpu/products/packed_matmul.h"
 #include "cpu/products/product.h"
 #include "cpu/standalone.h"
@@ -153,6 +154,10 @@ class HostExecutable final : public Executable {
 
   std::unique_ptr<Routine> routine_for(const PackedMatmul& product, const Sizes& sizes, HostLauncher&) const {
     return packed_matmul::prepare(product, sizes, weights_);
+  }
+
+  std::unique_ptr<Routine> routine_for(const IntegerMatmul& product, const Sizes& sizes, HostLauncher&) const {
+    return integer_matmul::prepare(product, sizes, weights_);
   }
 
   /// A product stores fp32. Its narrow stores, and so its checks, are in the loop program that follows it.

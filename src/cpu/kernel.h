@@ -33,8 +33,20 @@ struct PackedMatmul {
   }
 };
 
-/// Convolutions and matrix products here compute in fp32, and their epilogues are ones that `match_finish` takes.
-using Kernel = std::variant<loops::Program, Attention, ConvTask, MatmulTask, PackedMatmul, StandaloneTask, PluginTask>;
+/// A product of 8-bit rows, which are contiguous, and a constant int8 matrix.
+struct IntegerMatmul {
+  View a, b;
+  loops::Program epilogue;  // it has no gate
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(a, b, epilogue);
+  }
+};
+
+/// Convolutions and matrix products here give fp32, and their epilogues are ones that `match_finish` takes.
+using Kernel = std::variant<loops::Program, Attention, ConvTask, MatmulTask, PackedMatmul, IntegerMatmul,
+                            StandaloneTask, PluginTask>;
 
 std::string pack_kernels(const std::vector<Kernel>& kernels);
 std::vector<Kernel> unpack_kernels(std::string_view bytes);

@@ -251,8 +251,8 @@ std::optional<Dims> moved_positions(const Graph& graph, const Op& op, std::span<
 
 std::optional<Op> fold(const Graph& graph, const Op& op, std::span<const ValueId> inputs, const Type& result) {
   const auto dims = constant_dims(result.shape);
-  if (!dims ||
-      is<op::Constant, op::Measure, op::Choose, op::Loop, op::Carry, op::Repeat, op::Last, op::Stack, op::Custom>(op))
+  if (!dims || is<op::Constant, op::Measure, op::Choose, op::Loop, op::Carry, op::Repeat, op::Last, op::Stack, op::Draw,
+                  op::Custom>(op))
     return {};
   const int64_t count = element_count(*dims);
   if (count == 0) return op::Constant{Tensor(result.dtype, *dims)};

@@ -94,7 +94,7 @@ enum class Role : uint8_t {
   Reduction,
   Product,
   Kernel,    // has a kernel of its own in each back end
-  Control,   // carries values through a branch, a loop or a plugin
+  Control,   // carries values through a branch, a loop or a plugin, or from the context
   SyncPoint  // the host acts on it, so it is never dead, and passes keep the order of such nodes
 };
 

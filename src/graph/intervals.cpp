@@ -86,6 +86,7 @@ class Search {
     if (!(found.lo <= found.hi)) found = {};
     if (!is_float(dtype)) found = {std::floor(found.lo), std::ceil(found.hi)};
     if (dtype == DType::U8 && (found.lo < 0 || found.hi > UINT8_MAX)) found = {0, UINT8_MAX};
+    if (dtype == DType::I8 && (found.lo < INT8_MIN || found.hi > INT8_MAX)) found = {INT8_MIN, INT8_MAX};
     return known_[value] = found;
   }
 

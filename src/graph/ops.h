@@ -267,6 +267,11 @@ struct Stack {
   Shape shape;
 };
 
+/// Two int64 from which random numbers are hashed: the context's seed, and the number of its run.
+struct Draw {
+  static const Rules<Draw> rules;
+};
+
 /// A plugin's operator, with results of these types and shapes. Its own value is an int64 scalar that stands for them
 /// all: it is never stored, and only Results read it.
 struct Custom {
@@ -288,9 +293,10 @@ struct Result {
 
 namespace ingot {
 
-using Op = std::variant<op::Input, op::Constant, op::Extents, op::Iota, op::Map, op::Cast, op::Reshape, op::Transpose,
-                        op::Broadcast, op::Slice, op::Pad, op::Concat, op::Gather, op::Reduce, op::Window, op::Matmul,
-                        op::Conv, op::Scatter, op::Scan, op::Sort, op::NonZero, op::Nms, op::Recurrent, op::Measure,
-                        op::Choose, op::Loop, op::Carry, op::Repeat, op::Last, op::Stack, op::Custom, op::Result>;
+using Op =
+    std::variant<op::Input, op::Constant, op::Extents, op::Iota, op::Map, op::Cast, op::Reshape, op::Transpose,
+                 op::Broadcast, op::Slice, op::Pad, op::Concat, op::Gather, op::Reduce, op::Window, op::Matmul,
+                 op::Conv, op::Scatter, op::Scan, op::Sort, op::NonZero, op::Nms, op::Recurrent, op::Measure,
+                 op::Choose, op::Loop, op::Carry, op::Repeat, op::Last, op::Stack, op::Draw, op::Custom, op::Result>;
 
 }  // namespace ingot

@@ -166,6 +166,7 @@ const std::map<std::string_view, Operator>& operators() {
                               onnx_runtime_weight_operators,
                               packing_operators,
                               quantization_operators,
+                              random_operators,
                               recurrent_operators,
                               reduction_operators,
                               resize_operators,

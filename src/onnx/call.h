@@ -138,6 +138,7 @@ Operators onnx_runtime_integer_operators();
 Operators onnx_runtime_weight_operators();
 Operators packing_operators();
 Operators quantization_operators();
+Operators random_operators();
 Operators recurrent_operators();
 Operators reduction_operators();
 Operators resize_operators();

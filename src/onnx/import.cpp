@@ -133,6 +133,18 @@ const Source& Model::source() const { return parsed_->source; }
 const std::vector<Declaration>& Model::inputs() const { return parsed_->model.inputs; }
 const std::vector<Declaration>& Model::outputs() const { return parsed_->model.outputs; }
 
+const std::vector<Declaration>& Model::optional_inputs() const { return parsed_->model.optional_inputs; }
+
+Model Model::with_inputs(const std::set<std::string>& names) const {
+  if (names.empty()) return *this;
+  Parsed changed = *parsed_;
+  for (const Declaration& input : optional_inputs()) {
+    if (names.contains(input.name) && changed.model.graph.initializers.erase(input.name) > 0)
+      changed.model.inputs.push_back(input);
+  }
+  return Model(std::make_shared<const Parsed>(std::move(changed)));
+}
+
 std::vector<std::string> Model::node_names() const {
   std::vector<std::string> names;
   visit_nodes(parsed_->model, [&](const NodeDef&, const std::string& name) { names.push_back(name); });

@@ -50,6 +50,10 @@ class Model {
   /// Without the inputs that have initializers.
   const std::vector<Declaration>& inputs() const;
   const std::vector<Declaration>& outputs() const;
+  /// The inputs that have initializers, which serve as their defaults.
+  const std::vector<Declaration>& optional_inputs() const;
+  /// The model in which these of them are inputs like the rest.
+  Model with_inputs(const std::set<std::string>& names) const;
   /// The names by which graphs know the nodes. A node of a function goes by the caller's name, '/' and its own.
   std::vector<std::string> node_names() const;
   /// Whether a node anywhere in it has this operator.

@@ -43,12 +43,15 @@ std::set<ValueId> ancestors(Var x) {
 }
 
 bool is_large_input(const Builder& builder, ValueId v) {
-  return builder.graph().made_by<op::Input>(v) && builder.typical(product(builder.shape(v))) > kMaxSpecialized;
+  if (!builder.graph().made_by<op::Input>(v)) return false;
+  const Expr count = product(builder.shape(v));
+  return builder.typical(count) > kMaxSpecialized || is_open(builder.graph(), count);
 }
 
 bool needs_run(const Builder& builder, ValueId v) {
   const Graph& graph = builder.graph();
-  return is_sync_point(graph.producer(v).op) || graph.made_by<op::Custom>(v) || is_large_input(builder, v);
+  return is_sync_point(graph.producer(v).op) || graph.made_by<op::Custom>(v) || graph.made_by<op::Draw>(v) ||
+         is_large_input(builder, v);
 }
 
 struct Ratio {

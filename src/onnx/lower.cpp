@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "onnx/call.h"
+#include "onnx/doubtful_axes.h"
 #include "onnx/limits.h"
 #include "onnx/plugin_nodes.h"
 
@@ -21,7 +21,6 @@ std::string_view out_of_scope(std::string_view type) {
   if (starts("String", "Regex")) return "; strings are not supported, so process text before the model";
   if (starts("ImageDecoder")) return "; decode images before the model";
   if (starts("com.microsoft::")) return "; it belongs to ONNX Runtime, so use the model from before its optimizer ran";
-  if (starts("Random", "Bernoulli", "Multinomial")) return "; an engine is deterministic, so make the noise an input";
   return "";
 }
 
@@ -68,6 +67,12 @@ struct Scope {
   Attributes arguments;  // of the function call
   int depth = 0;
   std::map<std::string, std::optional<Var>> values;
+  std::map<std::string, DoubtfulAxes> doubts;
+
+  DoubtfulAxes doubts_of(const std::string& name) const {
+    if (const auto found = doubts.find(name); found != doubts.end()) return found->second;
+    return parent && !values.contains(name) ? parent->doubts_of(name) : DoubtfulAxes{};
+  }
 
   std::optional<Var> find(const std::string& name) const {
     if (name.empty()) return {};
@@ -106,6 +111,7 @@ struct Lowering {
     for (const std::string& name : graph.outputs) {
       const auto value = scope.find(name);
       if (!value) fail("expected a value for output '{}', found none", name);
+      settle(builder, scope.doubts_of(name));
       outputs.push_back(*value);
     }
     return outputs;
@@ -122,13 +128,21 @@ struct Lowering {
       ++entry;
     }
     Call::Inputs inputs;
-    for (const std::string& input : def.inputs) inputs.push_back(scope.find(input));
+    std::vector<DoubtfulAxes> doubts;
+    for (const std::string& input : def.inputs) {
+      inputs.push_back(scope.find(input));
+      doubts.push_back(scope.doubts_of(input));
+    }
 
     const auto function = model.functions.find(def.type);
     const Vars results = function != model.functions.end()
                              ? inline_function(function->second, def, name, inputs, scope.depth + 1)
                              : apply(def, name, inputs, scope);
     allowance.spend(builder.graph());
+    if (!results.empty() && !def.outputs.empty()) {
+      DoubtfulAxes kept = follow_doubts(builder, def, inputs, doubts, results[0]);
+      if (!kept.extents.empty()) scope.doubts[def.outputs[0]] = std::move(kept);
+    }
     for (size_t k = 0; k < def.outputs.size(); ++k) {
       if (def.outputs[k].empty()) continue;
       if (k >= results.size()) fail(ErrorKind::Unsupported, "output {} ('{}') is not supported", k, def.outputs[k]);

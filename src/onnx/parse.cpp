@@ -256,7 +256,12 @@ ModelDef parse_model(const Tensor& bytes, const std::string& role, const Externa
         reader.function(function, model.opset);
   }
   for (const auto& input : proto.graph().input()) {
-    if (!model.graph.initializers.contains(input.name())) model.inputs.push_back(reader.declaration(input, "input"));
+    constexpr int kFirstWithDefaults = 4;  // before it, every initializer had to be listed as an input
+    if (!model.graph.initializers.contains(input.name())) {
+      model.inputs.push_back(reader.declaration(input, "input"));
+    } else if (proto.ir_version() >= kFirstWithDefaults && input.type().tensor_type().elem_type() != 0) {
+      model.optional_inputs.push_back(reader.declaration(input, "input"));
+    }
   }
   for (const auto& output : proto.graph().output()) model.outputs.push_back(reader.declaration(output, "output"));
   return model;

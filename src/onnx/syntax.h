@@ -42,6 +42,7 @@ struct ModelDef {
   int64_t opset = 0;  // of the default domain
   std::map<std::string, FunctionDef> functions;
   std::vector<Declaration> inputs, outputs;
+  std::vector<Declaration> optional_inputs;  // their initializers are defaults
   /// One line for each tensor of a type that Ingot lacks. They are reported with the unsupported nodes.
   std::vector<std::string> unsupported;
 };

@@ -64,6 +64,9 @@ std::optional<Graph> choose_precision(const Graph& graph, Precision precision, c
 /// and applies the scales to the sums. Fp32 keeps the model's own arithmetic.
 std::optional<Graph> narrow_products(const Graph& graph, Precision precision, const PrecisionHints& hints = {});
 
+/// Gives int32 products of 8-bit codes to the kernels for quantized values, or else to those for floats.
+std::optional<Graph> multiply_integers(const Graph& graph, const PrecisionHints& hints);
+
 /// For Int8 and Fp8, quantizes the operands of the layers that gain by it, by the calibrated ranges.
 std::optional<Graph> quantize(const Graph& graph, Precision precision, const PrecisionHints& hints);
 

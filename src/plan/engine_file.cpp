@@ -46,7 +46,7 @@ struct Stored {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(signature.inputs, signature.outputs, signature.limits, plans);
+    archive(signature.inputs, signature.outputs, signature.limits, signature.optional_inputs, plans);
   }
 };
 

@@ -28,6 +28,7 @@ struct Recipe {
   std::vector<PluginName> plugins;  // that the caller must load
   Widening widening;
   Shapes hints;  // a sample's shapes, for which open extents are tuned
+  std::optional<uint64_t> seed;
 };
 
 /// The disposable part: what one build of Ingot made of the recipe for one device.

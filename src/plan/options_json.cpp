@@ -25,7 +25,8 @@ std::string options_to_json(const Recipe& recipe) {
                           {"plugins", recipe.plugins},
                           {"calibration", recipe.calibration},
                           {"widening", recipe.widening},
-                          {"hints", recipe.hints}}
+                          {"hints", recipe.hints},
+                          {"seed", recipe.seed ? nlohmann::json(*recipe.seed) : nlohmann::json()}}
         .dump();
   } catch (const nlohmann::json::exception& error) {
     fail("cannot save the build options, since a name or the metadata is not UTF-8: {}", error.what());
@@ -46,6 +47,7 @@ void options_from_json(std::string_view text, Recipe& recipe) {
     recipe.calibration = options.value("calibration", Calibration());
     recipe.widening = options.value("widening", Widening());
     recipe.hints = options.value("hints", Shapes());
+    if (const auto seed = options.value("seed", nlohmann::json()); !seed.is_null()) recipe.seed = seed.get<uint64_t>();
     recipe.metadata = options.value("metadata", recipe.metadata);
     recipe.plugins = options.value("plugins", std::vector<PluginName>());
   } catch (const nlohmann::json::exception& error) {

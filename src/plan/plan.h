@@ -10,7 +10,8 @@ namespace ingot {
 
 struct Buffer {
   /// One whose size follows from an open size moves from the arena to a slot: a block that grows as runs need.
-  enum class Kind : uint8_t { Input, Output, Constant, Arena, Slot };
+  /// The host fills a Draw before each run, as op::Draw describes.
+  enum class Kind : uint8_t { Input, Output, Constant, Arena, Slot, Draw };
 
   Kind kind = Kind::Arena;
   Expr bytes;

@@ -21,6 +21,7 @@ struct Signature {
   std::vector<TensorInfo> inputs, outputs;
   /// By profile, then by input. There is at least one profile.
   std::vector<std::vector<InputLimits>> limits;
+  std::vector<TensorInfo> optional_inputs = {};
 };
 
 }  // namespace ingot

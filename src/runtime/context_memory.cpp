@@ -36,7 +36,12 @@ void ContextMemory::place(const LoadedPlan& loaded, const Sizes& sizes, std::spa
     if (buffer.kind == Buffer::Kind::Constant) addresses[id] = loaded.weights.at(buffer.place)->memory.get();
     if (buffer.kind == Buffer::Kind::Arena) addresses[id] = arena + buffer.place;
     if (buffer.kind == Buffer::Kind::Slot) addresses[id] = slots_[buffer.place].memory.get();
+    if (buffer.kind == Buffer::Kind::Draw) addresses[id] = reserve(draw_, 2 * sizeof(uint64_t));
   }
+}
+
+void ContextMemory::set_draw(const std::array<uint64_t, 2>& words, Stream stream) {
+  if (draw_.memory) queue_.upload(draw_.memory.get(), words.data(), sizeof words, stream);
 }
 
 size_t ContextMemory::room_for_port(const Plan& plan, BufferId port, size_t bytes) {

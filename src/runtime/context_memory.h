@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <set>
 
 #include "runtime/plan_set.h"
@@ -21,6 +22,8 @@ class ContextMemory {
   void* staging(const Plan& plan, BufferId port, size_t bytes);
   /// In the middle of a run, makes room for a buffer in a slot or a staged output, and keeps its contents.
   void extend(const Plan& plan, BufferId buffer, size_t bytes, std::span<void*> addresses, Stream stream);
+  /// Sets what the plan's Draw buffers hold for the runs that follow on the stream.
+  void set_draw(const std::array<uint64_t, 2>& words, Stream stream);
   /// Keeps the present blocks for as long as this lives, since a caller's CUDA graph uses them.
   void pin();
   bool is_pinned() const { return !pinned_.empty(); }
@@ -36,7 +39,7 @@ class ContextMemory {
   Device& device_;
   Queue& queue_;
   uint64_t version_ = 1;
-  Block arena_;
+  Block arena_, draw_;
   std::vector<Block> slots_, staging_;
   std::vector<size_t> port_rooms_;
   std::set<Memory> pinned_;

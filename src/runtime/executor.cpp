@@ -41,11 +41,12 @@ int64_t StepTimes::bytes(const PlanStep& step) const {
   return sum;
 }
 
-Executor::Executor(std::shared_ptr<PlanSet> plans)
+Executor::Executor(std::shared_ptr<PlanSet> plans, std::optional<uint64_t> seed)
     : plans_(std::move(plans)),
       signature_(plans_->signature()),
       queue_(plans_->device().make_queue()),
       results_(std::make_shared<MemoryPool>(plans_->device(), kIdleResultsPerOutput * signature_.outputs.size())),
+      seed_(seed),
       shapes_(signature_.inputs.size()),
       data_(shapes_.size() + signature_.outputs.size()),
       capacities_(data_.size()) {}
@@ -158,6 +159,9 @@ void Executor::enqueue(const DeviceTensors& inputs, const DeviceTensors& outputs
   const bool is_capturing = queue_->is_capturing(stream);
   if (!is_capturing) follow_engine();
   Binding& binding = bind_buffers(inputs, outputs, stream);
+  if (is_capturing && binding.draws)
+    fail("a run that draws random numbers cannot be captured into a CUDA graph, since each replay would repeat them");
+  ++runs_;
   const bool is_first = !std::exchange(has_enqueued_, true);
   const bool is_wary = is_first || is_widened_ || faults_.has_lost_run();
   const bool may_recover = binding.is_widenable && !is_capturing && (is_wary || binding.reads_back);
@@ -206,6 +210,7 @@ void Executor::wait() {
 }
 
 void Executor::begin_run() {
+  ++runs_;
   faults_.begin_run();
   follow_engine();
 }
@@ -433,6 +438,7 @@ Executor::Binding& Executor::bind(Where inputs, Stream stream) {
   binding.is_widenable = std::ranges::any_of(plan.data_checks, &DataCheck::needs_widening);
   binding.reads_back = std::ranges::any_of(
       plan.steps, [](const PlanStep& step) { return step.read_back && !step.read_back->counts.empty(); });
+  binding.draws = std::ranges::count(plan.buffers, Buffer::Kind::Draw, &Buffer::kind) > 0;
   if (bindings_.size() == kMaxBindings) drop_oldest_binding();
   return bindings_.emplace_front(std::move(binding));
 }
@@ -495,6 +501,7 @@ void Executor::launch(Binding& binding, Stream stream) {
     if (binding.addresses[port] != data_[port] && binding.bytes[port] > 0)
       queue_->copy(binding.addresses[port], data_[port], binding.bytes[port], stream);
   }
+  if (binding.draws) memory_.set_draw({seed_.value_or(0), seed_ ? runs_ : 0}, stream);
   launched_ = nullptr;
   binding.launcher->launch(binding.addresses, stream);
   launched_ = &binding;

@@ -36,7 +36,8 @@ class Executor {
  public:
   static constexpr size_t kMaxBindings = 64;
 
-  explicit Executor(std::shared_ptr<PlanSet> plans);
+  /// Without a seed, as in analyses, every run draws the same random numbers.
+  explicit Executor(std::shared_ptr<PlanSet> plans, std::optional<uint64_t> seed = std::nullopt);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   ~Executor();
@@ -73,6 +74,7 @@ class Executor {
     std::vector<bool> is_late;     // whether it is staged in memory that grows during the run
     bool is_widenable = false;     // whether the plan has a check that widening would cure
     bool reads_back = false;       // whether its launch waits for the device
+    bool draws = false;            // random numbers
     bool is_captured = false;      // in a graph of the caller's
     std::vector<void*> addresses;  // by buffer
     uint64_t memory_version = 0;   // that `addresses` point into
@@ -117,6 +119,8 @@ class Executor {
   const Binding* launched_ = nullptr;  // that of the last run, if it succeeded
 
   int generation_ = plans_->generation();  // of the bindings
+  std::optional<uint64_t> seed_;
+  uint64_t runs_ = 0;
   bool has_enqueued_ = false;
   bool is_widened_ = plans_->widening().widens();
   std::optional<std::string> ignored_overflow_;

@@ -27,6 +27,8 @@ std::vector<Tensor> run(Device& device, const Plan& plan, const Sizes& sizes, co
     switch (buffer.kind) {
       case Buffer::Kind::Input: memory.push_back(device.place(inputs[buffer.place])); break;
       case Buffer::Kind::Constant: memory.push_back(device.place(device.bytes_of(plan.constants[buffer.place]))); break;
+      case Buffer::Kind::Slot:
+      case Buffer::Kind::Draw:
       case Buffer::Kind::Output: memory.push_back(device.allocate(buffer.bytes.evaluate(sizes))); break;
       case Buffer::Kind::Arena: memory.emplace_back(arena, static_cast<std::byte*>(arena.get()) + buffer.place);
     }

@@ -5,7 +5,9 @@ import onnx
 import pytest
 
 import ingot
+from isolated import PROGRAM
 from operator_checks import check, make_model, normal, uniform
+from outside import run
 
 both_precisions = pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-5), ("fp16", 5e-3)])
 
@@ -291,3 +293,39 @@ def test_a_mask_of_one_row_broadcasts_against_the_rows_that_a_filter_keeps(devic
             mask = np.arange(2 * mask_rows).reshape(-1, 2) % 3 == 0
             y = engine.run({"scores": np.float32(np.arange(40) < kept), "rows": rows, "mask": mask})["y"]
             np.testing.assert_array_equal(y, np.where(mask, rows[:kept], 0))
+
+
+def test_a_squeeze_without_axes_of_one_hit_or_several(device):
+    model = make_model(
+        """(float[n] scores, float[n,4] boxes) => (float[?,4] y) <float zero = {0}, int64[2] rows = {-1,4}> {
+          keep = Greater (scores, zero)  hits = NonZero (keep)  column = Transpose (hits)  index = Squeeze (column)
+          picked = Gather (boxes, index)  y = Reshape (picked, rows)
+        }"""
+    )
+    engine, boxes = ingot.build(model, device=device), np.arange(160, dtype=np.float32).reshape(40, 4)
+    for hits in ([3, 9], [5], []):
+        scores = np.isin(np.arange(40), hits).astype(np.float32)
+        np.testing.assert_array_equal(engine.run({"scores": scores, "boxes": boxes})["y"], boxes[hits])
+
+
+def test_an_initializer_that_is_an_input_is_its_default(device, tmp_path):
+    model = make_model(
+        "(float[n,2] x, float[1] scale, float[2] shift) => (float[n,2] y) { z = Mul (x, scale)  y = Add (z, shift) }",
+        scale=np.float32([2]),
+        shift=np.float32([10, 20]),
+    )
+    engine = ingot.deserialize(ingot.build(model, device=device).serialize())
+    assert [[port.name for port in ports] for ports in (engine.inputs, engine.optional_inputs)] == [["x"], ["scale", "shift"]]
+    x, context = np.float32([[1, 2], [3, 4]]), engine.context()
+    for given in ({}, {"scale": [3]}, {}, {"scale": [5]}, {"shift": [0, 1]}, {"scale": [0], "shift": [7, 7]}):
+        y = context.run({"x": x} | {name: np.float32(value) for name, value in given.items()})["y"]
+        np.testing.assert_array_equal(y, x * given.get("scale", 2) + given.get("shift", [10, 20]))
+    with pytest.raises(ingot.Error, match="input 'scale': expected the shape 1, found 2"):
+        context.run({"x": x, "scale": x[0]})
+
+    engine.save(tmp_path / "engine")
+    np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "scale.npy", [4.0])
+    inputs = ("--input", tmp_path / "x.npy", "--input", f"scale={tmp_path}/scale.npy")
+    run(PROGRAM, "run", tmp_path / "engine", *inputs, "--output-dir", tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), 4 * x + [10, 20])

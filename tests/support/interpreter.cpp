@@ -130,6 +130,8 @@ std::vector<Tensor> interpret(const Schedule& schedule, const Sizes& sizes, std:
       case Buffer::Kind::Input: buffers.push_back(inputs[buffer.place]); break;
       case Buffer::Kind::Output: buffers.push_back(outputs[buffer.place]); break;
       case Buffer::Kind::Constant: buffers.push_back(plan.constants[buffer.place].value.get()); break;
+      case Buffer::Kind::Draw: buffers.push_back(filled(DType::I64, {2}, int64_t{0})); break;
+      case Buffer::Kind::Slot:
       case Buffer::Kind::Arena: buffers.push_back(poisoned(DType::U8, {buffer.bytes.evaluate(sizes)})); break;
     }
   }

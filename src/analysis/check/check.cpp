@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "analysis/check/detections.h"
 #include "analysis/check/peer.h"
 #include "analysis/check/repro.h"
 #include "base/error.h"
@@ -28,6 +29,12 @@ double default_tolerance(Precision precision, const onnx::ModelDef& model) {
   if (precision == Precision::Bf16 || types.contains(DType::BF16) || quantizes) return 5e-2;
   if (precision == Precision::Fp32 && !types.contains(DType::F16)) return 2e-4;
   return 1e-2;
+}
+
+bool draws_random_numbers(const onnx::ModelDef& model) {
+  constexpr std::array kTypes = {"Bernoulli",        "Multinomial",   "RandomNormal",
+                                 "RandomNormalLike", "RandomUniform", "RandomUniformLike"};
+  return std::ranges::any_of(kTypes, [&](const char* type) { return onnx::uses(model, type); });
 }
 
 void check_settings(const Settings& settings) {
@@ -65,7 +72,12 @@ class Examination {
     if (settings_.samples.empty() && !has_examples(model())) {
       note("there are no samples, so the inputs are seeded random numbers; real ones may behave differently");
     }
-    if (lab_.python.empty()) note("ONNX Runtime was left out");
+    if (lab_.python.empty()) {
+      note("ONNX Runtime was left out");
+    } else if (draws_random_numbers(model())) {
+      note("ONNX Runtime was left out, since it would draw other random numbers");
+      lab_.python.clear();
+    }
     compare_trials();
     // A fault of precision would also show against the peer, so it comes first.
     const std::vector<Outcome>& outcomes = findings_.outcomes;
@@ -87,12 +99,19 @@ class Examination {
   Outcome compare(const Trial& trial, const Run& found, const Tensors& expected, const Tensors& peer = {}) const {
     Outcome outcome{trial.label, trial.shapes, found.overflow};
     outcome.passed = found.overflow.empty();
+    const auto errors_from = [&](const Tensors& standard) {
+      Tensors results = found.outputs;
+      std::erase_if(results, [&](const auto& result) { return !standard.contains(result.first); });
+      if (ranks_rows(model())) return errors_as_sets(results, standard, lab_.tolerance);
+      std::map<std::string, double> errors;
+      for (const auto& [name, result] : results) errors[name] = error_of(result, standard.at(name));
+      return errors;
+    };
+    const auto from_fp32 = errors_from(expected), from_peer = errors_from(peer);
     for (const onnx::Declaration& output : model().outputs) {
       if (!found.outputs.contains(output.name)) continue;
-      const Tensor& result = found.outputs.at(output.name);
-      OutputError& error =
-          outcome.outputs.emplace_back(OutputError{output.name, error_of(result, expected.at(output.name))});
-      if (peer.contains(output.name)) error.peer = error_of(result, peer.at(output.name));
+      OutputError& error = outcome.outputs.emplace_back(OutputError{output.name, from_fp32.at(output.name)});
+      if (from_peer.contains(output.name)) error.peer = from_peer.at(output.name);
       outcome.passed &= std::max(error.fp32, error.peer.value_or(0)) <= lab_.tolerance;
     }
     return outcome;

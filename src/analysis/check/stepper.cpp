@@ -35,6 +35,7 @@ void Stepper::place_buffers(const Tensors& inputs) {
   const Plan& plan = choice_.loaded->plan;
   addresses_.resize(plan.buffers.size());
   activations_.place(*choice_.loaded, choice_.sizes, addresses_);
+  activations_.set_draw({}, queue_->stream());
   for (BufferId port = 0; port < plan.inputs.size() + plan.outputs.size(); ++port)
     addresses_[port] = activations_.staging(plan, port, plan.bytes_of(port, choice_.sizes));
   for (size_t k = 0; k < plan.inputs.size(); ++k) {

@@ -22,8 +22,9 @@ loops::Operand Buffers::operator[](ValueId value) {
   const auto [entry, is_new] = by_value_.try_emplace(value);
   if (is_new) {
     const auto* constant = graph_.made_by<op::Constant>(value);
-    entry->second = constant ? schedule_.add_constant(lazy::converted(constant->value, storage))
-                             : add(value, Buffer::Kind::Arena, 0);
+    entry->second = constant
+                        ? schedule_.add_constant(lazy::converted(constant->value, storage))
+                        : add(value, graph_.made_by<op::Draw>(value) ? Buffer::Kind::Draw : Buffer::Kind::Arena, 0);
   }
   return {entry->second, storage};
 }

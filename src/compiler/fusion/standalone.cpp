@@ -115,7 +115,7 @@ void lower_standalone(const Graph& graph, const Node& node, const Phase& phase, 
     PluginTask task{.call = custom->call, .results = result_views(graph, node, buffers)};
     for (const ValueId v : node.inputs) task.operands.push_back(view(v));
     tasks.push_back({std::move(task), Origins(custom->call->node), phase});
-  } else if (!passes::is<op::Result>(node)) {
+  } else if (!passes::is<op::Result, op::Draw>(node)) {
     StandaloneTask task{.result = view(node.result)};
     for (const ValueId v : node.inputs) task.operands.push_back(view(v));
     std::visit(

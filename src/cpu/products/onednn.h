@@ -12,6 +12,9 @@ namespace ingot::cpu::onednn {
 /// The version and the instruction set in use.
 std::string identity();
 
+/// Whether the processor multiplies bytes without saturating, in vectors of 512 bits or else of 256.
+bool has_vnni(bool is_wide);
+
 /// The kernel that `prepare` would use, such as "brgconv:avx2"; empty if there is none.
 std::string kernel_name(const ConvTask& task, const Sizes& sizes, const WeightCache& weights);
 std::string kernel_name(const MatmulTask& task, const Sizes& sizes, const WeightCache& weights);

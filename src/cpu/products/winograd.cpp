@@ -248,6 +248,7 @@ std::optional<int> choose_tile(const ConvTask& task, const Sizes& sizes, const W
   const std::optional<Geometry> g = geometry_of(task, sizes);
   const int64_t lanes = panel_kernel().lanes;
   if (!g || !weights.is_constant(task.weights.buffer) || lanes < kUsefulLanes) return std::nullopt;
+  if (task.x.is_quantized) return std::nullopt;  // whole sums must stay whole
   if (g->channels % lanes != 0 || g->outputs % lanes != 0) return std::nullopt;
   const int tile = cost(*g, 4) < cost(*g, 2) ? 4 : 2;
   return cost(*g, tile) * kRequiredGain < cost(*g, 1) ? std::optional(tile) : std::nullopt;

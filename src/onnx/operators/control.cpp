@@ -8,17 +8,6 @@
 namespace ingot::onnx {
 namespace {
 
-Vars dropout(const Call& c) {
-  const bool has_ratio = c.has(1);
-  if (c.has(2) && integers_of(c.scalar(2), "the training mode")[0] != 0 &&
-      (!has_ratio || reals_of(c.scalar(1), "the ratio")[0] != 0)) {
-    fail(ErrorKind::Unsupported,
-         "expected a model in inference mode, found random dropout; call eval() before the export");
-  }
-  const Var kept{&c.builder, c.builder.scalar(c.opset < 10 ? c[0].dtype() : DType::Bool, int64_t{1})};
-  return {c[0], broadcast(kept, c[0].shape())};
-}
-
 const GraphDef& subgraph(const Call& c, std::string_view name) {
   const auto* graph = c.find<std::shared_ptr<const GraphDef>>(name);
   if (!graph) fail("expected the attribute '{}', found none", name);
@@ -183,7 +172,6 @@ Var get_element(const Call& c) {
 Operators control_operators() {
   constexpr auto kPlain = Operator::kPlain;
   return {
-      {"Dropout", dropout, "ratio seed", kPlain, "Inference mode only"},
       {"Identity", [](const Call& c) { return c.any(0); }},
       {"If", branch, "then_branch else_branch", kPlain,
        "Branches that the data chooses between must give equal ranks, unless the deciding inputs are small enough for "

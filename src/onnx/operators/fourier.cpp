@@ -1,25 +1,9 @@
-// Fourier transforms, as a product with the basis: quadratic work, which suits the short frames of audio models.
-#include <numbers>
-
+// Fourier transforms, and the mel scale.
 #include "onnx/call.h"
+#include "onnx/operators/fft.h"
 
 namespace ingot::onnx {
 namespace {
-
-/// Transforms [..., samples, 1 or 2] to [..., bins, 2], for a period of `length`.
-Var transform(Var x, const Expr& length, const Expr& bins, bool inverse) {
-  const int64_t parts = constant_of(x.extent(-1), "whether the signal is complex");
-  if (parts != 1 && parts != 2) fail("expected a last extent of 1 or 2, found {}", to_string(x.shape()));
-  const Expr samples = x.extent(-2);
-  const Var turns = map(Fn::Rem, {iota(*x.builder, samples, 3) * iota(*x.builder, bins, 1), length});
-  const Var angle = cast(turns, DType::F64) * ((inverse ? 2 : -2) * std::numbers::pi) / length;
-  const Var cos = cast(map(Fn::Cos, {angle}), x.dtype()), sin = cast(map(Fn::Sin, {angle}), x.dtype());
-  Var basis = concat({cos, sin}, 3);
-  if (parts == 2) basis = concat({basis, concat({-sin, cos}, 3)}, 1);
-  const int axis = x.rank() - 2;
-  const Var y = matmul(regroup(x, axis, 2, {samples * parts}), reshape(basis, {samples * parts, bins * 2}));
-  return regroup(inverse ? y / length : y, axis, 1, {bins, 2});
-}
 
 Var dft(const Call& c) {
   const int axis =
@@ -31,11 +15,11 @@ Var dft(const Call& c) {
   const Expr length = c.has(1) ? extents_of(c.scalar(1), "the length")[0] : from_half ? 2 * (given - 1) : given;
   const Expr half = length / 2 + 1;
   const Var used = slice(x, -2, 0, min(given, from_half ? half : length));
-  if (!from_half) return move_axis(transform(used, length, halved ? half : length, inverse), -2, axis);
+  if (!from_half) return move_axis(fourier_transform(used, length, halved ? half : length, inverse), -2, axis);
   // Every bin but the first and the middle one also stands for its conjugate.
   const Var bin = iota(c.builder, used.extent(-2), 1);
   const Var doubled = select((0 < bin) & (bin * 2 < length), used * 2, used);
-  return move_axis(slice(transform(doubled, length, length, true), -1, 0, 1), -2, axis);
+  return move_axis(slice(fourier_transform(doubled, length, length, true), -1, 0, 1), -2, axis);
 }
 
 Var stft(const Call& c) {
@@ -50,7 +34,7 @@ Var stft(const Call& c) {
   const Var starts = iota(c.builder, (signal.extent(1) - length) / step + 1, 1) * step;
   Var frames = take(signal, 1, starts + iota(c.builder, length));
   if (c.has(2)) frames = frames * along(c[2], 2, frames);
-  return transform(frames, length, c.flag("onesided", true) ? length / 2 + 1 : length, false);
+  return fourier_transform(frames, length, c.flag("onesided", true) ? length / 2 + 1 : length, false);
 }
 
 /// Triangles between whole bins. The standard's edges stop one step short of the upper frequency.
@@ -71,11 +55,10 @@ Var mel_weights(const Call& c) {
 }  // namespace
 
 Operators fourier_operators() {
-  constexpr std::string_view kQuadratic = "A matrix product, so the work grows with the square of the length";
   return {
-      {"DFT", dft, "axis inverse onesided", Operator::kWide, kQuadratic},
+      {"DFT", dft, "axis inverse onesided", Operator::kWide},
       {"MelWeightMatrix", mel_weights, "output_datatype"},
-      {"STFT", stft, "onesided", Operator::kWide, kQuadratic},
+      {"STFT", stft, "onesided", Operator::kWide},
   };
 }
 

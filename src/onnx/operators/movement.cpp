@@ -63,12 +63,8 @@ Var squeeze_axes(const Call& c) {
   if (!axes.empty()) return squeeze(x, axes);
   for (int a = 0; a < x.rank(); ++a) {
     const Expr differs = min(max(x.extent(a) - 1, 1 - x.extent(a)), 1);
-    if (is_data_dependent(c.builder.graph(), differs)) {
-      c.builder.require(differs - 1,
-                        "the data left an extent of 1, which would change the rank; name the axes to drop");
-    } else if (!assume(c, differs, "which axes to drop")) {
-      axes.push_back(a);
-    }
+    // One that the data decides stays: see doubtful_axes.h.
+    if (!is_data_dependent(c.builder.graph(), differs) && !assume(c, differs, "which axes to drop")) axes.push_back(a);
   }
   return squeeze(x, axes);
 }
@@ -272,7 +268,7 @@ Operators movement_operators() {
       {"SpaceToDepth", space_to_depth, "blocksize mode"},
       {"Split", split, "axis split num_outputs"},
       {"Squeeze", squeeze_axes, "axes", Operator::kPlain,
-       "Without axes, a run fails where the data leaves an extent of 1"},
+       "Without axes, a run fails where the data leaves an extent of 1 and the rank matters afterwards"},
       {"Tile", tile},
       {"Transpose", permute, "perm"},
       {"Unsqueeze", unsqueeze_axes, "axes"},

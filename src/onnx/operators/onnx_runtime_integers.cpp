@@ -43,9 +43,10 @@ Var quantized_gemm(const Call& c) {
   const auto matrix = [&](size_t input, std::string_view flag) {
     return c.flag(flag) ? move_axis(c[input], -1, -2) : c[input];
   };
-  Var sums = c.apply("MatMulInteger", {matrix(0, "transA"), matrix(3, "transB"), c.given(2), c.given(5)})[0];
-  if (c.has(6)) sums = sums + broadcast(c[6], sums.shape());
-  const Var y = cast(sums, DType::F32) * (c.scalar(1) * along(c[4], -1, sums) * c.real("alpha", 1));
+  Var sums =
+      cast(c.apply("MatMulInteger", {matrix(0, "transA"), matrix(3, "transB"), c.given(2), c.given(5)})[0], DType::F32);
+  if (c.has(6)) sums = sums + broadcast(cast(c[6], DType::F32), sums.shape());
+  const Var y = sums * (c.scalar(1) * along(c[4], -1, sums) * c.real("alpha", 1));
   return c.has(7) ? requantized(c, y, 7, c[0]) : y;
 }
 

@@ -143,6 +143,13 @@ Var lined_up(Var parameter, int axis, Var x) { return parameter.rank() > 1 ? par
 /// An operand less its zero point, as int32, or as float32 if it is a small float.
 Var centered(const Call& c, size_t input, size_t zero, int axis) {
   const DType wide = float_format(c[input].dtype()) ? DType::F32 : DType::I32;
+  const auto is_constant = [&](size_t k) { return c.builder.graph().made_by<op::Constant>(c[k].id) != nullptr; };
+  if (wide == DType::I32 && c.has(zero) && is_constant(input) && is_constant(zero) && c[zero].rank() <= 1 &&
+      c[input].rank() > 1) {
+    // As a recipe, so that the weights keep their size.
+    const Var ones = constant(c.builder, filled(DType::F32, constant_dims(c[zero].shape()).value(), 1.0));
+    return cast(c.apply("DequantizeLinear", {c[input], ones, c[zero]}, {{"axis", int64_t{axis}}})[0], wide);
+  }
   const Var x = cast(c[input], wide);
   return c.has(zero) ? x - lined_up(cast(c[zero], wide), axis, x) : x;
 }
@@ -159,8 +166,8 @@ Var quantized_matmul(const Call& c) {
 }
 
 Var quantized_conv(const Call& c) {
-  const Var sums = convolve(c, centered(c, 0, 2, 1), centered(c, 3, 5, 0));
-  return requantize(c, c.has(8) ? sums + along(c[8], 1, sums) : sums, 1, 1);
+  const Var sums = cast(convolve(c, centered(c, 0, 2, 1), centered(c, 3, 5, 0)), DType::F32);
+  return requantize(c, c.has(8) ? sums + along(cast(c[8], DType::F32), 1, sums) : sums, 1, 1);
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ struct Method {
 };
 
 /// floor(extent * scale), rounded as a float product is.
-Expr scaled_extent(const Expr& extent, double scale) {
+Expr scaled_extent(Builder& builder, const Expr& extent, double scale) {
   constexpr int64_t kMaxDenominator = 1024, kMaxChecked = 1 << 20;
   if (!(scale > 0 && scale < 1e9)) fail("expected a positive scale, found {}", scale);
   const auto exact = [&](int64_t n) { return static_cast<int64_t>(static_cast<float>(n) * static_cast<float>(scale)); };
@@ -31,13 +31,19 @@ Expr scaled_extent(const Expr& extent, double scale) {
     const double scaled = scale * static_cast<double>(denominator);
     const int64_t numerator = std::llround(scaled);
     if (scaled == static_cast<double>(numerator)) return extent * numerator / denominator;
-    // A fraction such as 1/3 stands for the scale if it gives the same extent over the whole range.
-    const Range range = extent.range();
-    bool agrees = std::abs(scaled - static_cast<double>(numerator)) < 1e-3 && range.hi <= kMaxChecked;
-    for (int64_t n = std::max<int64_t>(range.lo, 0); agrees && n <= range.hi; ++n) {
-      agrees = exact(n) == n * numerator / denominator;
-    }
-    if (agrees) return extent * numerator / denominator;
+    if (std::abs(scaled - static_cast<double>(numerator)) >= 1e-3) continue;
+    // A fraction such as 1/3 stands for the scale as far as it gives the same extents, if that is far or all the way.
+    const int64_t step = extent.divisor(), first = std::max<int64_t>(extent.range().lo, 0) / step * step;
+    int64_t n = first;
+    while (n <= extent.range().hi && (n - first) / step < kMaxChecked && exact(n) == n * numerator / denominator)
+      n += step;
+    if (n <= extent.range().hi && n < kMaxChecked) continue;
+    builder.require(n - 1 - extent, fmt::format("expected an extent below {} at a scale of {}", n, scale));
+    return extent * numerator / denominator;
+  }
+  if (is_data_dependent(builder.graph(), extent)) {
+    const Var real = cast(extents(builder, {extent}, {}), DType::F32);
+    return to_extent(cast(real * scale, DType::I64), "the resized extent");
   }
   return exact(constant_of(extent, "the resized extent"));
 }
@@ -95,7 +101,7 @@ std::vector<Axis> resized_axes(const Call& c, const Method& method) {
   const std::vector<double> scales = attribute ? *attribute : reals_of(c[scales_input], "the scales");
   check_count(scales.size(), 1, "scales");
   for (size_t k = 0; k < axes.size(); ++k) {
-    axes[k].out = scaled_extent(axes[k].in, scales[k]);
+    axes[k].out = scaled_extent(c.builder, axes[k].in, scales[k]);
     if (scales[k] != std::floor(scales[k])) axes[k].scale = scales[k];
   }
   return axes;

@@ -15,14 +15,6 @@ ValueId with_constant(Builder& builder, Fn fn, ValueId value, const Tensor& cons
   return builder.add(op::Map{fn}, {value, spread});
 }
 
-ValueId with_channels(Builder& builder, Fn fn, ValueId value, int axis, const std::vector<double>& numbers) {
-  Dims dims(builder.shape(value).size(), 1);
-  dims[axis] = std::ssize(numbers);
-  const Tensor constant(DType::F32, dims);
-  std::ranges::copy(numbers, constant.data<float>());
-  return with_constant(builder, fn, value, constant);
-}
-
 /// No library stands behind the templates here, so these are the windows that they take on every GPU.
 bool is_ordinary(const op::Conv& conv, const Shape& x) {
   const auto is_plain = [&](const WindowAxis& axis) {
@@ -32,19 +24,27 @@ bool is_ordinary(const op::Conv& conv, const Shape& x) {
          product(std::span(x).subspan(1)).range().lo > 0;
 }
 
-/// A convolution pads with the quantized value 0, which stands for 0 only where there is no zero point.
-ValueId pad_with_zero_point(Builder& builder, op::Conv& conv, const Quantized& x) {
+}  // namespace
+
+ValueId with_channels(Builder& builder, Fn fn, ValueId value, int axis, const std::vector<double>& numbers) {
+  Dims dims(builder.shape(value).size(), 1);
+  dims[axis] = std::ssize(numbers);
+  const Tensor constant(DType::F32, dims);
+  std::ranges::copy(numbers, constant.data<float>());
+  return with_constant(builder, fn, value, constant);
+}
+
+// A convolution pads with the quantized value 0, which stands for 0 only where there is no zero point.
+ValueId pad_with_zero_point(Builder& builder, op::Conv& conv, ValueId quantized, ValueId zero) {
   op::Pad pad{Shape(2), Shape(2)};
   for (WindowAxis& axis : conv.axes) {
     pad.before.push_back(std::exchange(axis.before, 0));
     pad.after.push_back(std::exchange(axis.after, 0));
   }
-  if (pad.before == Shape(pad.before.size()) && pad.after == pad.before) return x.quantized;
-  const DType levels = builder.graph().values[x.quantized].storage;
-  return add_quantized(builder, pad, {x.quantized, builder.scalar(DType::F32, x.zero)}, levels);
+  if (pad.before == Shape(pad.before.size()) && pad.after == pad.before) return quantized;
+  const DType levels = builder.graph().values[quantized].storage;
+  return add_quantized(builder, pad, {quantized, zero}, levels);
 }
-
-}  // namespace
 
 ValueId with_number(Builder& builder, Fn fn, ValueId value, double number) {
   return with_constant(builder, fn, value, filled(DType::F32, Dims(builder.shape(value).size(), 1), number));
@@ -76,22 +76,29 @@ bool moves_quantized(const Node& node) {
   return is<op::Reshape, op::Transpose, op::Slice, op::Concat>(node);
 }
 
-bool takes_quantized(const Graph& graph, const Node& node, const Pins& pins) {
-  if (!is<op::Conv, op::Matmul>(node) || compute_type(graph.type(node.result).dtype) != DType::F32) return false;
-  const auto is_pinned = [&](const std::string& name) { return pins.contains(name) && !is_quantized(pins.at(name)); };
-  const auto* weights = graph.made_by<op::Constant>(node.inputs[1]);
-  if (!weights || weights->value.count() == 0 || std::ranges::any_of(node.origins, is_pinned)) return false;
+bool suits_quantized(const Graph& graph, const Node& node) {
+  const auto* weights = is<op::Conv, op::Matmul>(node) ? graph.made_by<op::Constant>(node.inputs[1]) : nullptr;
+  if (!weights || weights->value.count() == 0) return false;
   const Dims& dims = weights->value.dims();
   const auto* conv = std::get_if<op::Conv>(&node.op);
   if (conv ? !is_ordinary(*conv, graph.type(node.inputs[0]).shape) : dims.size() != 2) return false;
-  return weights->value.count() / dims[conv ? 0 : 1] <= kMostTerms && weights->value.summary().is_finite;
+  return weights->value.count() / dims[conv ? 0 : 1] <= kMostTerms;
+}
+
+bool takes_quantized(const Graph& graph, const Node& node, const Pins& pins) {
+  const auto is_pinned = [&](const std::string& name) { return pins.contains(name) && !is_quantized(pins.at(name)); };
+  return suits_quantized(graph, node) && compute_type(graph.type(node.result).dtype) == DType::F32 &&
+         std::ranges::none_of(node.origins, is_pinned) &&
+         graph.made_by<op::Constant>(node.inputs[1])->value.summary().is_finite;
 }
 
 ValueId multiply_quantized(Builder& builder, const Node& node, const Quantized& x, const QuantizedWeights& weights,
                            DType dtype) {
   Op op = node.op;
   auto* const conv = std::get_if<op::Conv>(&op);
-  const ValueId left = conv && x.zero != 0 ? pad_with_zero_point(builder, *conv, x) : x.quantized;
+  const ValueId left = conv && x.zero != 0
+                           ? pad_with_zero_point(builder, *conv, x.quantized, builder.scalar(DType::F32, x.zero))
+                           : x.quantized;
   const DType levels = signed_levels(precision_of(builder.graph().values[x.quantized].storage));
   const ValueId sums = builder.add(op, {left, add_quantized(builder, op::Constant{weights.quantized}, {}, levels)});
 

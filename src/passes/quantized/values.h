@@ -29,6 +29,15 @@ ValueId dequantize(Builder& builder, const Quantized& value, DType dtype);
 /// Whether the result is some of the operands' elements, chosen so that it does not matter when they are rounded.
 bool moves_quantized(const Node& node);
 
+/// Whether the node is a convolution or matrix product whose weights and windows suit 8-bit tensor cores.
+bool suits_quantized(const Graph& graph, const Node& node);
+
+/// Moves a convolution's padding into a primitive before it, which fills it with `zero`, a scalar.
+ValueId pad_with_zero_point(Builder& builder, op::Conv& conv, ValueId quantized, ValueId zero);
+
+/// `fn` of a float32 value and one number for each position along an axis.
+ValueId with_channels(Builder& builder, Fn fn, ValueId value, int axis, const std::vector<double>& numbers);
+
 /// Whether the node is a convolution or matrix product that 8-bit tensor cores can run, and no pin keeps it from them.
 bool takes_quantized(const Graph& graph, const Node& node, const Pins& pins);
 

@@ -70,6 +70,34 @@ std::optional<QuantizedWeights> given_weights(const Op& product, const LazyTenso
   return result;
 }
 
+IntegerWeights shift_into_int8(const Op& product, const LazyTensor& weights) {
+  IntegerWeights result{.quantized = lazy::converted(weights, DType::F32)};
+  const auto [lows, highs] = std::pair(by_channel(product, weights, [](Row row) { return std::ranges::min(row); }),
+                                       by_channel(product, weights, [](Row row) { return std::ranges::max(row); }));
+  for (size_t k = 0; k < lows.size(); ++k) {
+    result.fits &= highs[k] - lows[k] <= UINT8_MAX;
+    result.shifts.push_back(std::min(lows[k] - INT8_MIN, 0.0) + std::max(highs[k] - INT8_MAX, 0.0));
+    result.largest = std::max({result.largest, -lows[k], highs[k]});
+  }
+  const auto magnitude = [](Row row) {
+    return std::transform_reduce(row.begin(), row.end(), 0.0, std::plus(), [](float v) { return std::abs(v); });
+  };
+  result.weight = std::ranges::max(by_channel(product, weights, magnitude));
+  if (!result.fits || std::ranges::count(result.shifts, 0.0) == std::ssize(lows)) {
+    result.shifts.clear();
+    return result;
+  }
+  Dims block = weights.dims(), channels(block.size(), 1);
+  std::swap(block[channel_axis(product)], channels[channel_axis(product)]);
+  const Tensor zeros(DType::I8, channels), ones = filled(DType::F32, channels, 1.0);
+  std::ranges::transform(result.shifts, zeros.data<int8_t>(), [](double shift) { return static_cast<int8_t>(-shift); });
+  result.quantized = lazy::converted(lazy::quantized({block, DType::I8}, {result.quantized, ones, zeros}), DType::F32);
+  const double farthest = std::abs(std::ranges::max(result.shifts, {}, [](double v) { return std::abs(v); }));
+  result.fits = farthest <= INT8_MAX;
+  result.weight += farthest * static_cast<double>(weights.count()) / static_cast<double>(lows.size());
+  return result;
+}
+
 std::vector<double> channel_sums(const Op& product, const LazyTensor& weights) {
   return by_channel(product, weights, [](Row row) { return std::accumulate(row.begin(), row.end(), 0.0); });
 }

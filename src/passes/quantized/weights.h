@@ -21,4 +21,15 @@ std::optional<QuantizedWeights> given_weights(const Op& product, const LazyTenso
 /// The sum of each output channel's elements.
 std::vector<double> channel_sums(const Op& product, const LazyTensor& weights);
 
+/// Whole weights as `quantized` plus a shift for each output channel.
+struct IntegerWeights {
+  LazyTensor quantized;             // float32
+  std::vector<double> shifts = {};  // empty if all are 0
+  bool fits = true;                 // whether int8 holds `quantized`
+  double largest = 0;               // the magnitude of any one weight
+  double weight = 0;                // bounds the sum of a channel's magnitudes, with and without the shifts
+};
+
+IntegerWeights shift_into_int8(const Op& product, const LazyTensor& weights);
+
 }  // namespace ingot::passes
