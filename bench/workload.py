@@ -99,7 +99,7 @@ class Workload:
             torch.onnx.export(
                 net,
                 tuple(inputs.values()),
-                path,
+                str(path),  # a Path is refused for a model over 2 GB
                 input_names=list(inputs),
                 output_names=[f"output_{k}" for k in range(count)],
                 dynamic_axes=dict.fromkeys(inputs, self.dynamic) if self.dynamic else None,
