@@ -282,6 +282,8 @@ TEST(Configs, UnevenWorkIsDivided) {
   EXPECT_THAT(offered(layer("few_queries"), kH100), HasSubstr("split keys"));
   const Graph product = std::ranges::find(template_layers(), "long_product", &Layer::name)->make();
   EXPECT_THAT(offered(product, {"two multiprocessors", 90, 2, kH100.shared_bytes}), HasSubstr("stream-K"));
+  const Graph odd_rows = std::ranges::find(template_layers(), "odd_rows", &Layer::name)->make();
+  EXPECT_THAT(offered(odd_rows, {"two multiprocessors", 90, 2, kH100.shared_bytes}), HasSubstr("across rows"));
 }
 
 TEST(Templates, EachHasALayerThatRunsItsConfigs) {

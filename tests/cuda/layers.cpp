@@ -523,6 +523,10 @@ const std::vector<Layer>& template_layers() {
       make("upsampled", {1, 8, 13, 11}, upsampled(2, 2, {{kThree, kThree}})),
       make("dense_block", {1, 8, 7, 9}, dense_block),
       make("few_queries", {1, 1100, 8}, few_queries),
+      make("odd_rows", {16, 41, 41},
+           [](Network& net, ValueId x) {
+             return net.map(Fn::Sub, {net.map(Fn::Mul, {x, net.weights({41, 41})}), net.transpose(x, {0, 2, 1})});
+           }),
       make("long_product", {380, 6144}, [](Network& net, ValueId x) { return net.relu(dense(net, x, 256)); }),
       make("batched", {2, 131, 8}, linear_attention(40)),
       make("recurrent", {4, 18, 8}, recurrent(op::Recurrent::Cell::Lstm, 36)),

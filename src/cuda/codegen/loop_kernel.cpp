@@ -29,6 +29,7 @@ struct Mapping {
   int fastest = -1;  // the outer axis that neighbouring threads walk, if it is not the last
   int patch = 1;     // so many threads go along the last axis first
   bool allows_pdl = true;
+  int lane_axis = -1;  // the outer axis that the lanes run along, if it is not the last
 
   bool operator==(const Mapping&) const = default;
   int threads() const { return workers == 1 || inner ? std::max(workers, 128) : std::clamp(workers * 8, 128, 512); }
@@ -48,7 +49,8 @@ class LoopPrinter {
  public:
   LoopPrinter(const Program& program, const Mapping& mapping, KernelBuilder& kernel_builder)
       : program_(program), mapping_(mapping), source_(kernel_builder), printer_(program, source_) {
-    if (!mapping.inner && !program.axes.empty()) outer_ = lanes_along(program.axes.back(), mapping.lanes);
+    if (!mapping.inner && !program.axes.empty())
+      outer_ = lanes_along(mapping.lane_axis < 0 ? program.axes.back() : program.axes[mapping.lane_axis], mapping.lanes);
   }
 
   KernelLaunch launch() {
@@ -187,6 +189,17 @@ int widest_lanes(const Program& program) {
   return program.code.size() > kLongProgram ? 2 : static_cast<int>(std::min<size_t>(16 / narrowest, 8));
 }
 
+// Where rows of an odd length allow no vectors, a thread takes the same point of several rows, so that it still has
+// several loads in flight. The outermost axis is the likeliest to leave an operand, such as a table of indices, shared.
+Mapping across_rows(const Program& program, int most_lanes) {
+  Mapping best;
+  for (int k = 0; k + 1 < std::ssize(program.axes); ++k) {
+    const int lanes = lanes_along(program.axes[k], most_lanes).count;
+    if (lanes > best.lanes) best = {.lanes = lanes, .lane_axis = k};
+  }
+  return best;
+}
+
 // Blocks that start early crowd onto the first multiprocessors with room. That costs more than it gains where each has
 // much to do, and there are too few to fill the rest.
 bool may_start_early(const Program& program, const Mapping& mapping, const Sizes& sizes, const Target& target) {
@@ -224,12 +237,18 @@ std::vector<Mapping> mappings(const Program& program, const Sizes& sizes, const 
   };
   if (steps == 0) {
     const int turned = transposed_axis(program);
-    if (turned >= 0) offer({false, outer_lanes, 1, turned});
-    offer({false, outer_lanes, 1});
+    const Mapping plain = outer_lanes == 1 && points >= full * widest ? across_rows(program, widest)
+                                                                      : Mapping{.lanes = outer_lanes};
+    const auto offer_turned = [&](int patch) {
+      offer({.lanes = plain.lanes, .fastest = turned, .patch = patch, .lane_axis = plain.lane_axis});
+    };
+    if (turned >= 0) offer_turned(1);
+    offer(plain);
     // A warp then touches few lines of memory in either direction.
     const int patch = outer_lanes > 2 ? 4 : 8;
     if (turned >= 0 && program.axes.back().extent.evaluate(sizes) >= 4 * int64_t{patch} * outer_lanes)
-      offer({false, outer_lanes, 1, turned, patch});
+      offer_turned(patch);
+    offer({.lanes = outer_lanes});
     return found;
   }
 
@@ -304,6 +323,7 @@ std::vector<Config> spreads(const Program& program, const Sizes& sizes, const Ke
   for (const Mapping& mapping :
        most_parts < kManyParts ? mappings(*merged, sizes, kernel_builder.target) : std::vector<Mapping>()) {
     std::string name = fmt::format("loops, {} lanes", mapping.lanes);
+    if (mapping.lane_axis >= 0) name += " across rows";
     if (mapping.workers > 1 || mapping.inner) {
       name += fmt::format(", {} threads to a {}", mapping.workers, mapping.inner ? "row" : "column");
     }
