@@ -96,7 +96,8 @@ def normals(name: str, *shapes: tuple[int, ...]) -> Callable[[], Iterator[Feed]]
 
 def dictations() -> Iterator[Feed]:
     for length, feed in zip((3, 4, 20, 60), normals("input_features", *[(1, 80, 3000)] * 4)(), strict=True):
-        yield feed | {"decoder_input_ids": np.random.default_rng(length).integers(1000, 20000, (1, length))}
+        ids = np.random.default_rng(length).integers(1000, 20000, (1, length))
+        yield feed | {"decoder_input_ids": ids, "decoder_attention_mask": np.ones_like(ids)}
 
 
 PHONEMES = (
@@ -178,6 +179,7 @@ MODELS = {
         "speech recognition",
         input_features="batch",
         decoder_input_ids="batch length",
+        decoder_attention_mask="batch length",
     ),
     "wav2vec2": exported(
         "AutoModelForCTC",

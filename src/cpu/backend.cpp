@@ -1,5 +1,5 @@
 // Turns each task into kernels. The fast products take fp32 or int8, so other operands but a weight matrix are
-// widened first, and an epilogue that they cannot apply runs afterwards on the stored sums.
+// widened first, and the part of an epilogue that they cannot apply runs afterwards.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,32 +11,20 @@
 #include "compiler/stored_weights.h"
 #include "cpu/cpu.h"
 #include "cpu/products/attention.h"
+#include "cpu/products/direct_conv.h"
 #include "cpu/products/integer_matmul.h"
-#include "cpu/products/onednn.h"
 #include "cpu/products/packed_matmul.h"
 #include "cpu/products/product.h"
+#include "cpu/products/split_epilogue.h"
 #include "loops/builder.h"
-#include "loops/transform.h"
 
 namespace ingot::cpu {
 namespace {
-
-using loops::Opcode;
 
 constexpr int64_t kFloatBytes = sizeof(float);
 /// Keeping the panels of fp32 weights saves a pass over them in each run, and costs a second copy. A plan spends this
 /// much on it, so that a large model takes little more than its own size.
 constexpr int64_t kMostKeptPanelBytes = int64_t{384} << 20;
-
-/// A program that stores `value` at each point of `axes`, as dense row-major floats.
-loops::Program store_floats(std::vector<loops::Axis> axes, loops::Instruction value, BufferId to) {
-  Expr address;
-  for (const loops::Axis& axis : axes) address = address * axis.extent + axis.index();
-  return {.axes = std::move(axes),
-          .nests = {{.end = 2}},
-          .code = {std::move(value), {.opcode = Opcode::Store, .args = {0}, .expr = address}},
-          .operands = {{.buffer = to}}};
-}
 
 std::array<View*, 2> operands_of(ConvTask& task) { return {&task.x, &task.weights}; }
 std::array<View*, 2> operands_of(MatmulTask& task) { return {&task.a, &task.b}; }
@@ -125,19 +113,18 @@ class Selection {
         return add_with_epilogue(IntegerMatmul{task.a, task.b, task.epilogue}, "int8 panels");
       if (matrix && packed_matmul::applies(task, *matrix)) return choose_packed(task, *matrix);
     }
-    const bool keeps_bytes = std::is_same_v<Product, ConvTask> && operands_of(task)[1]->storage == DType::I8 &&
-                             (onednn::has_vnni(true) || onednn::has_vnni(false));
+    bool keeps_bytes = false;
+    if constexpr (std::is_same_v<Product, ConvTask>)
+      keeps_bytes = task.weights.storage == DType::I8 && direct_conv::applies(task, WeightCache(schedule_.plan));
     for (View* operand : operands_of(task)) {
       if (!keeps_bytes) widen(*operand);
     }
-    std::optional<loops::Program> epilogue;
     const WeightCache weights(schedule_.plan);
-    if (!takes_epilogue(task, schedule_.plan.opt, weights)) epilogue = detach(task.epilogue);
-
-    const std::string name = product_name(task, schedule_.plan.opt, weights);
-    kernels_.emplace_back(std::move(task));
-    if (epilogue) kernels_.emplace_back(*epilogue);
-    return epilogue ? name + " + loops" : name;
+    const Sizes& sizes = schedule_.plan.opt;
+    std::optional<loops::Program> rest;
+    if (!takes_epilogue(task, sizes, weights)) rest = split(task.epilogue, takes_finish(task, weights), keeps_bytes);
+    const std::string name = product_name(task, sizes, weights);
+    return add_product(std::move(task), rest, name);
   }
 
   std::string choose_packed(const MatmulTask& task, const LazyTensor matrix) {
@@ -165,11 +152,23 @@ class Selection {
   template <class Product>
   std::string add_with_epilogue(Product product, const std::string& name) {
     const std::optional<Finish> finish = match_finish(product.epilogue);
-    std::optional<loops::Program> epilogue;
-    if (!finish || finish->gate) epilogue = detach(product.epilogue);
-    kernels_.emplace_back(std::move(product));
-    if (epilogue) kernels_.emplace_back(*epilogue);
-    return epilogue ? name + " + loops" : name;
+    std::optional<loops::Program> rest;
+    if (!finish || finish->gate) rest = split(product.epilogue, true, std::is_same_v<Product, IntegerMatmul>);
+    return add_product(std::move(product), rest, name);
+  }
+
+  /// Leaves the epilogue's finish, appends the kernels that come before the product, and gives the one after it.
+  std::optional<loops::Program> split(loops::Program& epilogue, bool may_finish, bool may_scale) {
+    SplitEpilogue parts = split_epilogue(epilogue, schedule_, may_finish, may_scale);
+    kernels_.insert(kernels_.end(), parts.channel_terms.begin(), parts.channel_terms.end());
+    epilogue = std::move(parts.finish);
+    return std::move(parts.rest);
+  }
+
+  std::string add_product(Kernel product, const std::optional<loops::Program>& rest, const std::string& name) {
+    kernels_.push_back(std::move(product));
+    if (rest) kernels_.emplace_back(*rest);
+    return rest ? name + " + loops" : name;
   }
 
   /// Points the view at a row-major fp32 copy of its matrix.
@@ -200,16 +199,6 @@ class Selection {
     const Expr index = copy.add_axis(count);
     copy.store({.buffer = view.buffer}, index, copy.cast(copy.load(narrow, index), DType::F32));
     kernels_.emplace_back(copy.finish());
-  }
-
-  /// Leaves an epilogue that only stores the sums, and returns a program that does the rest.
-  loops::Program detach(loops::Program& epilogue) {
-    const Shape shape = result_shape(epilogue);
-    const BufferId sums = schedule_.add_scratch(product(shape) * kFloatBytes);
-    loops::Program rest =
-        loops::load_accumulator(epilogue, {.buffer = sums}, dense_strides(shape, row_major(shape.size())));
-    epilogue = store_floats(epilogue.axes, {.opcode = Opcode::Accumulator}, sums);
-    return rest;
   }
 
   Schedule& schedule_;

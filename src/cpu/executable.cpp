@@ -30,6 +30,7 @@ class HostQueue final : public Queue {
     if (bytes != 0) std::memmove(to, from, bytes);
   }
   void wait() override {}
+  void end_run() override { cpu::end_run(); }
 
   std::optional<DataCheck> take_fault() override { return take(fault_); }
   std::optional<DataCheck> take_notice() override { return take(notice_); }
@@ -69,25 +70,57 @@ class HostQueue final : public Queue {
   std::optional<DataCheck> fault_, notice_;
 };
 
+/// One place in the running order.
+struct Use {
+  size_t kernel = 0;
+  /// Those that the kernel knows by their positions here; absent if it has the plan's ids.
+  std::optional<std::vector<BufferId>> buffers;
+};
+
+/// Gives a loop program's or an attention's buffers new ids from 0, so that equal layers become equal kernels.
+std::optional<std::vector<BufferId>> renumber(Kernel& kernel) {
+  std::vector<BufferId> buffers;
+  const auto change = [&](BufferId& id) {
+    if (std::ranges::count(buffers, id) == 0) buffers.push_back(id);
+    id = static_cast<BufferId>(std::ranges::find(buffers, id) - buffers.begin());
+  };
+  std::vector<loops::Program*> programs = {std::get_if<loops::Program>(&kernel)};
+  if (auto* attention = std::get_if<Attention>(&kernel)) {
+    programs = {&attention->logits, &attention->weights, &attention->epilogue};
+    for (View* view : {&attention->q, &attention->k, &attention->v}) change(view->buffer);
+  }
+  if (programs[0] == nullptr) return std::nullopt;
+  for (loops::Program* program : programs) {
+    for (loops::Operand& operand : program->operands) change(operand.buffer);
+  }
+  return buffers;
+}
+
 class HostLauncher final : public Launcher {
  public:
-  HostLauncher(const Plan& plan, Sizes sizes, HostQueue& queue)
-      : plan_(plan), sizes_(std::move(sizes)), queue_(queue) {}
+  HostLauncher(const Plan& plan, const std::vector<Use>& uses, Sizes sizes, HostQueue& queue)
+      : plan_(plan), uses_(uses), sizes_(std::move(sizes)), queue_(queue) {
+    for (const Use& use : uses)
+      own_addresses_.resize(std::max(own_addresses_.size(), use.buffers ? use.buffers->size() : 0));
+  }
 
   FaultFlag& fault_flag() { return fault_flag_; }
   const Queue& queue() const { return queue_; }
 
+  /// That of the next kernel, or null if it has nothing to do.
   void append(std::unique_ptr<Routine> routine) {
-    if (!routine) return;
-    queue_.reserve(routine->workspace_bytes());
+    if (routine) queue_.reserve(routine->workspace_bytes());
     routines_.push_back(std::move(routine));
   }
 
   void launch(std::span<void* const> addresses, Stream) override {
+    begin_work();
     fault_flag_.take();  // of a run that was interrupted
-    for (const auto& routine : routines_) {
+    for (const auto& [kernel, buffers] : uses_) {
+      if (!routines_[kernel]) continue;
       InterruptCheck::poll();
-      routine->run(addresses, queue_.workspace());
+      if (buffers) std::ranges::transform(*buffers, own_addresses_.begin(), [&](BufferId id) { return addresses[id]; });
+      routines_[kernel]->run(buffers ? own_addresses_ : addresses, queue_.workspace());
     }
     if (const std::optional<int> data_check = fault_flag_.take()) queue_.report(plan_.data_checks.at(*data_check));
     // The report may come from an earlier segment of this run, whose NaNs this one has just overwritten.
@@ -109,24 +142,30 @@ class HostLauncher final : public Launcher {
   }
 
   const Plan& plan_;
+  const std::vector<Use>& uses_;
   Sizes sizes_;
   HostQueue& queue_;
   FaultFlag fault_flag_;
-  std::vector<std::unique_ptr<Routine>> routines_;
+  std::vector<std::unique_ptr<Routine>> routines_;  // by kernel
+  std::vector<void*> own_addresses_;
 };
 
 class HostExecutable final : public Executable {
  public:
   HostExecutable(const Plan& plan, std::span<const PlanStep> steps, std::shared_ptr<PackedWeights> packed)
       : plan_(plan), weights_(plan, std::move(packed)) {
-    kernels_.reserve(steps.size());
+    std::map<std::string, size_t> known;
     for (const PlanStep& step : steps) {
-      for (Kernel& kernel : unpack_kernels(step.kernel)) kernels_.push_back(std::move(kernel));
+      for (Kernel& kernel : unpack_kernels(step.kernel)) {
+        Use& use = uses_.emplace_back(Use{kernels_.size(), renumber(kernel)});
+        if (use.buffers) use.kernel = known.try_emplace(pack_kernels({kernel}), use.kernel).first->second;
+        if (use.kernel == kernels_.size()) kernels_.push_back(std::move(kernel));
+      }
     }
   }
 
   std::unique_ptr<Launcher> prepare(const Sizes& sizes, Queue& queue) const override {
-    auto launcher = std::make_unique<HostLauncher>(plan_, sizes, dynamic_cast<HostQueue&>(queue));
+    auto launcher = std::make_unique<HostLauncher>(plan_, uses_, sizes, dynamic_cast<HostQueue&>(queue));
     for (const Kernel& kernel : kernels_) {
       InterruptCheck::poll();
       launcher->append(std::visit([&](const auto& work) { return routine_for(work, sizes, *launcher); }, kernel));
@@ -167,7 +206,8 @@ class HostExecutable final : public Executable {
   }
 
   const Plan& plan_;
-  std::vector<Kernel> kernels_;
+  std::vector<Kernel> kernels_;  // equal layers share one, so that a new shape readies it once
+  std::vector<Use> uses_;
   mutable WeightCache weights_;
 };
 

@@ -10,6 +10,11 @@ namespace ingot::cpu {
 /// The engine's `threads` or OMP_NUM_THREADS if one is set, else the processors that this process may run on.
 int thread_count();
 
+/// OpenMP's threads spin for some 10 ms after their last work, and only the environment at the start of the process can
+/// change that. So they end with the run, unless it followed the calling thread's last one closely.
+void begin_work();
+void end_run();
+
 /// One thread's place among those that run a piece of work.
 struct Worker {
   int index = 0, count = 1;

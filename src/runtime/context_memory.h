@@ -32,9 +32,11 @@ class ContextMemory {
   struct Block {
     Memory memory;
     size_t bytes = 0;
+    size_t used = 0;  // the most that has been asked of it
   };
 
-  void* reserve(Block& block, size_t bytes);
+  size_t grown(size_t capacity, size_t needed) const;
+  void* reserve(Block& block, size_t bytes, size_t used = 0);
 
   Device& device_;
   Queue& queue_;

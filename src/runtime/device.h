@@ -45,6 +45,8 @@ class Queue {
   virtual std::optional<DataCheck> take_notice() { return std::nullopt; }
   /// After a launch that threw, and so never came to its report: waits, and takes the fault that it had met by then.
   virtual std::optional<DataCheck> abandon_run() { return std::nullopt; }
+  /// After a call's last launch.
+  virtual void end_run() {}
   /// Whether the caller is capturing the stream into a CUDA graph.
   virtual bool is_capturing(Stream /*stream*/) { return false; }
   /// The device's time, in seconds, for the work that `enqueue` puts on the queue's own stream.

@@ -264,6 +264,7 @@ bool Executor::recover(const std::optional<DataCheck>& fault, Stream stream, OnF
 void Executor::conclude(const std::optional<DataCheck>& fault, OnFault on_fault) {
   if (on_fault == OnFault::Recover) faults_.announce_saturation();
   queue_->take_notice();
+  queue_->end_run();
   if (is_captured()) faults_.enqueued();  // the caller may launch its graph at any time
   if (on_fault == OnFault::Ignore) {
     ignored_overflow_ = fault && fault->kind == DataCheck::Kind::Overflow ? std::optional(fault->node) : std::nullopt;

@@ -4,6 +4,7 @@
 each one that ends in anything but a result or a refusal. The last line counts the results.
 """
 
+import contextlib
 import math
 import mmap
 import multiprocessing
@@ -124,12 +125,18 @@ def runs(model, rng):
         engine = ingot.build(model, device="cpu", precision=rng.choice(["fp32", "fp32", "fp16"]))
         if any(math.prod(max(extent, 1) for extent in shape_of(port)) > 1 << 20 for port in engine.inputs):
             return False
-        engine.run({port.name: made_up(port, rng) for port in engine.inputs})
+        # A loop may be endless, and must then stop when it is interrupted.
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS / 4 if ingot.Model(model).uses("Loop") else 0)
+        with contextlib.suppress(KeyboardInterrupt):
+            engine.run({port.name: made_up(port, rng) for port in engine.inputs})
         return True
     except ingot.Error as error:
         if "This is a fault in Ingot" in str(error):
             raise
         return False
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def work(seeds, end, counts):

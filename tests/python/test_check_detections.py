@@ -32,7 +32,8 @@ def near_ties():
 @pytest.mark.parametrize("keep", [ROWS, 20])
 def test_near_ties_in_another_order_or_at_the_cut_are_no_fault(keep):
     model, sample = detector(keep=keep), near_ties()
-    narrow, wide = (ingot.build(model, device="cpu", precision=precision) for precision in ("fp16", "fp32"))
+    narrow = ingot.build(model, device="cpu", precision="fp16", layer_precisions={"*": "fp16"})
+    wide = ingot.build(model, device="cpu", precision="fp32")
     assert np.mean(narrow.run(sample)["labels"] != wide.run(sample)["labels"]) > 0.1
     assert ingot.check(narrow, samples=[sample]).passed
 

@@ -191,7 +191,7 @@ def saved(save, array):
         ("a.npz", saved(np.savez, rows(3))[:-30], "damaged or cut short"),
         ("a.npz", saved(np.savez, rows(3)).replace(rows(3).tobytes(), rows(3)[::-1].tobytes()), "CRC"),
         ("a.pb", b"\xff\xff", "cannot read 'a.pb'"),
-        ("a.csv", b"1,2,3,4\n", "expected a .npy, .npz, .pb or TIFF file"),
+        ("a.csv", b"1,2,3,4\n", "expected a .npy, .npz, .pb, TIFF, PNG, JPEG or WAV file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

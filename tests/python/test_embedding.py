@@ -99,7 +99,7 @@ def test_two_engines_log_apart_in_builds_and_rebuilds(messages):
     )
     first, second = [], []
     engine = build(model, precision="fp16", logger=lambda _, text: first.append(text))
-    assert "has no range" in "".join(first)
+    assert "time of a" in "".join(first)
     context = ingot.deserialize(engine.serialize(), logger=lambda _, text: second.append(text)).context()
     before = list(first)
     gc.collect()
@@ -155,7 +155,7 @@ def test_each_tensorrt_builder_has_its_own_logger(trt, messages):
     network = builder.create_network(0)
     assert trt.OnnxParser(network, first).parse(NEGATE.SerializeToString())
     assert builder.build_serialized_network(network, builder.create_builder_config()) is not None
-    assert "has no range" in "".join(first.heard)
+    assert "time of a" in "".join(first.heard)
     assert second.heard == messages == []
 
 

@@ -3,7 +3,7 @@
 import io
 import wave
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import onnx
 import pytest

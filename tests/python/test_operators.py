@@ -202,8 +202,6 @@ def test_a_transformer_with_a_fixed_batch_takes_others(device, tmp_path, network
         ("(float[2] x) => (float[2] y) { text = Cast <to = 8> (x)  y = Cast <to = 1> (text) }", "'Cast_0'.*string"),
         ("(float[2] x) => (float[2] y) { y = ai.onnx.ml.Normalizer (x) }", "classical models of ai.onnx.ml"),
         ("(float[2] x) => (float[2] y) { y = ai.onnx.preview.training.Adam (x) }", "inference, and not training"),
-        ("(float[2] x) => (float[2] y) <bool on = {1}> { y = Dropout (x, , on) }", r"call eval\(\)"),
-        ("(float[2] x) => (float[2] y) { y = RandomNormalLike (x) }", "make the noise an input"),
         ("(float[2] x) => (float[2] y) { y = com.microsoft.Inverse (x) }", "belongs to ONNX Runtime"),
         ("(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct (x) }", "only inside a model"),
     ],

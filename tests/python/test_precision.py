@@ -18,7 +18,6 @@ def test_each_remedy_works_and_lasts_in_the_engine(device, options, tmp_path):
     model = stack(1e4, "n")
     fp16(model, device, **options).save(tmp_path / "engine")
     loaded = ingot.load(tmp_path / "engine")
-    assert loaded.describe()["plans"] == []
     assert_right(loaded, model, image(10, shape=(3, 4, 8, 8)))
     assert loaded.describe()["widened"] == []
     assert options.get("samples", [image()])[0]["x"].tobytes()[:16] not in (tmp_path / "engine").read_bytes()

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/tensors.h"
+#include "cpu/products/matrices.h"
 #include "cpu/products/panel.h"
 #include "cpu/tiles/arrange.h"
 #include "cpu/tiles/machine.h"
@@ -21,10 +22,8 @@ constexpr int64_t kBlockScores = 1 << 14;
 /// A thread's own arrays. In its programs, these are the first buffers, and the plan's follow.
 enum Local : uint8_t {
   kOrigin,  // the block's head and first query
-  kSums,    // of either product, and the softmax's terms between them
+  kSums,    // of either product, and the probabilities between them
   kScores,  // the logits, and then the weights
-  kPeaks,
-  kTotals,
   kQueries,
   kKeys,
   kValues,
@@ -35,23 +34,13 @@ enum Local : uint8_t {
 /// Writes the loop programs for a block of so many queries.
 class BlockProgram {
  public:
-  BlockProgram(const Attention& attention, int64_t rows, const Expr& columns, bool reduces)
+  BlockProgram(const Attention& attention, int64_t rows, const Expr& columns)
       : attention_(attention), rows_(rows), row_(b.add_axis(rows)) {
-    column_ = reduces ? b.begin_loop({columns})[0] : b.add_axis(columns);
+    column_ = b.add_axis(columns);
     element_ = row_ * columns + column_;
   }
 
   Reg element(Local array) { return b.load({array}, element_); }
-  Reg of_row(Local array) { return b.load({array}, row_); }
-
-  /// Stores each value, and their reduction along the row.
-  loops::Program store(Reg value, Local array, Fn combine, Local reductions) {
-    b.store({array}, element_, value);
-    const Reg total = b.reduce(combine, value);
-    b.end_loop();
-    b.store({reductions}, row_, total);
-    return b.finish();
-  }
 
   loops::Program store(Reg value, Local array) {
     b.store({array}, element_, value);
@@ -88,58 +77,21 @@ class BlockProgram {
 };
 
 struct BlockPrograms {
-  std::vector<TileProgram> softmax;
-  TileProgram epilogue;
+  TileProgram logits, weights, epilogue;
+  bool has_weights = false;  // other than the probabilities themselves
 };
 
 /// The attention's programs have no Size symbols.
 BlockPrograms block_programs(const Attention& a, int64_t rows, std::vector<BufferId>& buffers) {
   const auto tiled = [](const loops::Program& program) { return lower(arrange(program, {})); };
-  BlockProgram logits(a, rows, a.keys(), true), terms(a, rows, a.keys(), true), weights(a, rows, a.keys(), false),
-      last(a, rows, a.epilogue.axes[2].extent, false);
+  BlockProgram logits(a, rows, a.keys()), weights(a, rows, a.keys()), last(a, rows, a.epilogue.axes[2].extent);
   last.run(a.epilogue, last.element(kSums), true, buffers);
-  if (a.keys() == 0) return {{}, tiled(last.b.finish())};
-
+  if (a.keys() == 0) return {.epilogue = tiled(last.b.finish())};
   const Reg logit = logits.run(a.logits, logits.element(kSums), false, buffers);
-  const Reg term = terms.b.apply(Fn::Exp, {terms.b.apply(Fn::Sub, {terms.element(kScores), terms.of_row(kPeaks)})});
-  const Reg share = weights.b.apply(Fn::Div, {weights.b.literal(DType::F32, 1.0), weights.of_row(kTotals)});
-  const Reg weight = weights.run(a.weights, weights.b.apply(Fn::Mul, {weights.element(kSums), share}), false, buffers);
-  return {{tiled(logits.store(logit, kScores, Fn::Max, kPeaks)), tiled(terms.store(term, kSums, Fn::Add, kTotals)),
-           tiled(weights.store(weight, kScores))},
-          tiled(last.b.finish())};
+  const Reg probability = weights.element(kSums), weight = weights.run(a.weights, probability, false, buffers);
+  return {tiled(logits.store(logit, kScores)), tiled(weights.store(weight, kScores)), tiled(last.b.finish()),
+          weight != probability};
 }
-
-/// One operand, for each head.
-struct Matrices {
-  Matrices(const View& view, int64_t heads, const Sizes& sizes)
-      : buffer(view.buffer),
-        start(head_start(view, loops::Axis{0, heads}.index()).bind(sizes)),
-        rows(view.shape.rbegin()[1].evaluate(sizes)),
-        columns(view.shape.back().evaluate(sizes)),
-        row_stride(view.strides.rbegin()[1].evaluate(sizes)),
-        column_stride(view.strides.back().evaluate(sizes)) {}
-
-  const float* of(int64_t head, std::span<void* const> addresses) const {
-    return static_cast<const float*>(addresses[buffer]) + start.evaluate({}, {&head, 1});
-  }
-
-  /// So many rows from `from` on, as [panel][row][width]. Columns past the last are zero.
-  void pack(float* to, const float* from, int64_t count, int64_t width) const {
-    for (int64_t first = 0; first < columns; first += width) {
-      const int64_t live = std::min(width, columns - first);
-      for (int64_t row = 0; row < count; ++row, to += width) {
-        const float* line = from + row * row_stride + first * column_stride;
-        if (column_stride == 1) std::copy_n(line, live, to);
-        for (int64_t k = 0; k < live && column_stride != 1; ++k) to[k] = line[k * column_stride];
-        std::fill(to + live, to + width, 0.0F);
-      }
-    }
-  }
-
-  BufferId buffer;
-  Expr start;
-  int64_t rows, columns, row_stride, column_stride;
-};
 
 class AttentionRoutine final : public Routine {
  public:
@@ -185,16 +137,13 @@ class AttentionRoutine final : public Routine {
   void lay_out() {
     size_t machine_bytes = 0;
     for (const BlockPrograms& block : programs_) {
-      machine_bytes = std::max(machine_bytes, Machine::memory_bytes(block.epilogue));
-      for (const TileProgram& part : block.softmax)
-        machine_bytes = std::max(machine_bytes, Machine::memory_bytes(part));
+      for (const TileProgram* part : {&block.logits, &block.weights, &block.epilogue})
+        machine_bytes = std::max(machine_bytes, Machine::memory_bytes(*part));
     }
     const int64_t width = kernel_.width(), keys = v_.rows;
     const std::array<int64_t, kLocals> floats = {4,
                                                  rows_ * std::max(keys, v_.columns),
                                                  rows_ * keys,
-                                                 rows_,
-                                                 rows_,
                                                  rows_ * q_.columns,
                                                  k_.rows * round_up(keys, width),
                                                  keys * round_up(v_.columns, width),
@@ -225,7 +174,12 @@ class AttentionRoutine final : public Routine {
     std::ranges::copy(std::array{head, first}, static_cast<int64_t*>(table[kOrigin]));
     q_.pack(static_cast<float*>(table[kQueries]), queries + first * q_.row_stride, rows, q_.columns);
     multiply(table, kQueries, rows, kKeys, k_);
-    std::ranges::for_each(programs.softmax, run);
+    if (v_.rows > 0) {
+      run(programs.logits);
+      softmax_rows(static_cast<float*>(table[programs.has_weights ? kSums : kScores]),
+                   static_cast<const float*>(table[kScores]), rows, v_.rows);
+      if (programs.has_weights) run(programs.weights);
+    }
     multiply(table, kScores, rows, kValues, v_);
     run(programs.epilogue);
   }

@@ -50,17 +50,39 @@ std::optional<Gate> remove_gate(loops::Program& program) {
   return std::nullopt;
 }
 
+/// If only `fn` of the sum and a vector along the channels uses the sum, makes that the sum, and gives the vector.
+std::optional<BufferId> remove_channel_term(loops::Program& program, Fn fn) {
+  const auto sum = std::ranges::find(program.code, Opcode::Accumulator, &Instruction::opcode);
+  const auto uses_sum = [&](const Instruction& in) {
+    return std::ranges::count(in.args, sum - program.code.begin()) > 0;
+  };
+  const auto user = std::ranges::find_if(program.code, uses_sum);
+  if (std::ranges::count_if(program.code, uses_sum) != 1 || !is_apply(*user, fn)) return std::nullopt;
+  const Instruction& term = program.code[user->args[1]];
+  if (term.opcode != Opcode::Load || !term.predicates.empty() || term.expr != program.axes.back().index())
+    return std::nullopt;
+  std::swap(*user, *sum);
+  *sum = {};
+  return program.operands[term.operand].buffer;
+}
+
 }  // namespace
 
-std::optional<Finish> match_finish(const loops::Program& epilogue) {
+std::optional<Finish> match_finish(const loops::Program& epilogue, bool may_scale) {
   for (const loops::Operand& operand : epilogue.operands) {
     if (operand.storage != DType::F32) return std::nullopt;
   }
   loops::Program ungated = epilogue;
   const std::optional<Gate> gate = remove_gate(ungated);
+  const std::optional<BufferId> shift = may_scale ? remove_channel_term(ungated, Fn::Sub) : std::nullopt;
+  const std::optional<BufferId> scale = may_scale ? remove_channel_term(ungated, Fn::Mul) : std::nullopt;
   const std::optional<loops::SimpleEpilogue> simple = loops::match_simple(ungated);
   if (!simple) return std::nullopt;
-  Finish finish{.output = epilogue.operands[simple->output].buffer, .relu = simple->relu, .gate = gate};
+  Finish finish{.output = epilogue.operands[simple->output].buffer,
+                .relu = simple->relu,
+                .gate = gate,
+                .shift = shift,
+                .scale = scale};
   if (simple->bias) finish.bias = epilogue.operands[*simple->bias].buffer;
   if (simple->residual) finish.residual = epilogue.operands[*simple->residual].buffer;
   return finish;

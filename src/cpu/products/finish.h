@@ -20,16 +20,19 @@ struct Finish {
   std::optional<BufferId> bias, residual;
   bool relu = false;
   std::optional<Gate> gate;  // only oneDNN's kernels have these
+  /// Only the integer kernels have these: the sum is first taken as (sum - shift[channel]) * scale[channel].
+  std::optional<BufferId> shift = {}, scale = {};
 };
 
-std::optional<Finish> match_finish(const loops::Program& epilogue);
+std::optional<Finish> match_finish(const loops::Program& epilogue, bool may_scale = false);
 
 /// The finish's operands from one element of the result on, which lies in `channel`.
 inline Outlet outlet_at(const Finish& finish, std::span<void* const> addresses, int64_t element, int64_t channel) {
   const auto at = [&](std::optional<BufferId> buffer, int64_t offset) {
     return buffer ? static_cast<float*>(addresses[*buffer]) + offset : nullptr;
   };
-  return {at(finish.output, element), at(finish.bias, channel), at(finish.residual, element), finish.relu};
+  return {at(finish.output, element), at(finish.bias, channel), at(finish.residual, element), finish.relu,
+          at(finish.shift, channel),  at(finish.scale, channel)};
 }
 
 }  // namespace ingot::cpu

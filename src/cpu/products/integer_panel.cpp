@@ -67,18 +67,26 @@ constexpr auto by_rows(std::index_sequence<kCounts...>) {
 }
 
 template <bool kVnni>
-void multiply_integers(float* sums, const int32_t* start, const int32_t* left, const int32_t* panel, int64_t rows,
-                       int64_t words) {
+void multiply_integers(float* sums, const int32_t* left, const int32_t* panel, int64_t rows, int64_t words) {
   static constexpr auto kByRows = by_rows<kVnni>(std::make_index_sequence<kMostRows>());
   const int64_t passes = (rows + kMostRows - 1) / kMostRows;
   for (int64_t pass = 0; pass < passes; ++pass) {
     const int64_t first = rows * pass / passes, count = rows * (pass + 1) / passes - first;
-    kByRows[count - 1](sums + first * kWidth, start, left + first * words, panel, words);
+    kByRows[count - 1](sums + first * kWidth, panel, left + first * words, panel + kWidth, words);
   }
 }
 
+template <class Term>
+void set_terms(int32_t* row, int64_t first, const uint8_t* bytes, int64_t count, bool are_signed) {
+  Term* const terms = reinterpret_cast<Term*>(row) + first;
+  const uint8_t flip = are_signed ? 0x80 : 0;
+#pragma omp simd
+  for (int64_t k = 0; k < count; ++k) terms[k] = bytes[k] ^ flip;
+}
+
 IntegerKernel find_integer_kernel(bool has_vnni) {
-  return has_vnni ? IntegerKernel{4, multiply_integers<true>} : IntegerKernel{2, multiply_integers<false>};
+  return has_vnni ? IntegerKernel{4, multiply_integers<true>, set_terms<uint8_t>}
+                  : IntegerKernel{2, multiply_integers<false>, set_terms<uint16_t>};
 }
 
 #else
@@ -99,8 +107,9 @@ namespace ingot::cpu {
 HWY_EXPORT(find_integer_kernel);
 
 IntegerKernel integer_kernel() {
-  const bool is_wide = (hwy::SupportedTargets() & HWY_AVX3) != 0;
-  return HWY_DYNAMIC_DISPATCH(find_integer_kernel)(onednn::has_vnni(is_wide));
+  static const IntegerKernel kernel =  // asking the processor takes long
+      HWY_DYNAMIC_DISPATCH(find_integer_kernel)(onednn::has_vnni((hwy::SupportedTargets() & HWY_AVX3) != 0));
+  return kernel;
 }
 
 }  // namespace ingot::cpu

@@ -52,10 +52,7 @@ struct Product {
 
 Dims strides_of(const Dims& dims, const Layout& layout) { return evaluate(dense_strides(to_shape(dims), layout), {}); }
 
-Description dense(const Dims& dims, const Layout& layout, DType storage = DType::F32) {
-  using Type = dnnl::memory::data_type;
-  return {dims, storage == DType::U8 ? Type::u8 : storage == DType::I8 ? Type::s8 : kFloat, strides_of(dims, layout)};
-}
+Description dense(const Dims& dims, const Layout& layout) { return {dims, kFloat, strides_of(dims, layout)}; }
 
 bool is_empty(const Dims& dims) { return std::ranges::min(dims) <= 0; }
 
@@ -95,7 +92,7 @@ std::optional<Product> if_optimized(Product product) {
 }
 
 /// oneDNN orders the axes [groups, outputs, inputs, taps...], transposed or not, and leaves out a single group.
-Description conv_weights(const op::Conv& conv, Dims dims, DType storage) {
+Description conv_weights(const op::Conv& conv, Dims dims) {
   const int first = conv.groups > 1 ? 1 : 0;
   dims[0] /= conv.groups;
   if (first != 0) dims.insert(dims.begin(), conv.groups);
@@ -104,7 +101,7 @@ Description conv_weights(const op::Conv& conv, Dims dims, DType storage) {
     std::swap(dims[first], dims[first + 1]);
     std::swap(layout[first], layout[first + 1]);
   }
-  return dense(dims, layout, storage);
+  return dense(dims, layout);
 }
 
 std::optional<Product> describe(const ConvTask& task, const Sizes& sizes, const WeightCache&) {
@@ -125,11 +122,10 @@ std::optional<Product> describe(const ConvTask& task, const Sizes& sizes, const 
 
   Product product{.source = {task.x.buffer},
                   .weights = {task.weights.buffer},
-                  .plain_weights = conv_weights(task.conv, w, task.weights.storage),
+                  .plain_weights = conv_weights(task.conv, w),
                   .finish = match_finish(task.epilogue).value()};
-  const Description source = dense(x, channels_last(x.size()), task.x.storage),
-                    result = dense(y, channels_last(y.size()));
-  const Description weights(product.plain_weights.get_dims(), product.plain_weights.get_data_type(), kAnyLayout);
+  const Description source = dense(x, channels_last(x.size())), result = dense(y, channels_last(y.size()));
+  const Description weights(product.plain_weights.get_dims(), kFloat, kAnyLayout);
   const Description bias = product.finish.bias ? dense({y[1]}, {0}) : Description();
   const dnnl::primitive_attr options = attributes(product.finish, result);
   if (task.conv.transposed) {
@@ -181,7 +177,7 @@ std::optional<Product> describe(const MatmulTask& task, const Sizes& sizes, cons
 }
 
 std::string layout_key(const Description& description) {
-  return fmt::format("{}/{}/{}/{}/{}/{};", description.get_size(), fmt::join(description.get_dims(), ","),
+  return fmt::format("{}/{}/{}/{}/{};", fmt::join(description.get_dims(), ","),
                      fmt::join(description.get_padded_dims(), ","), fmt::join(description.get_strides(), ","),
                      fmt::join(description.get_inner_blks(), ","), fmt::join(description.get_inner_idxs(), ","));
 }

@@ -4,12 +4,13 @@
 
 namespace ingot::cpu {
 
-/// Where some sums go: output = relu(sum + bias + residual). `bias` and `residual` may be null.
+/// Where some sums go: output = relu((sum - shift) * scale + bias + residual). The operands may be null.
 struct Outlet {
   float* output = nullptr;
   const float* bias = nullptr;
   const float* residual = nullptr;
   bool relu = false;
+  const float *shift = nullptr, *scale = nullptr;  // only `PanelKernel::finish` takes these
 };
 
 }  // namespace ingot::cpu

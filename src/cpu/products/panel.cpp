@@ -20,6 +20,20 @@ using V = hn::Vec<Floats>;
 constexpr int64_t kLanes = hn::MaxLanes(Floats()), kWidth = 2 * kLanes;
 constexpr int64_t kCacheLine = 64;
 
+template <int kRows>
+HWY_INLINE void store_sums(float* sums, V (&low)[kRows], V (&high)[kRows], bool adds) {
+  const Floats d;
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) {
+    if (adds) {
+      low[r] = hn::Add(low[r], hn::LoadU(d, sums + r * kWidth));
+      high[r] = hn::Add(high[r], hn::LoadU(d, sums + r * kWidth + kLanes));
+    }
+    hn::StoreU(low[r], d, sums + r * kWidth);
+    hn::StoreU(high[r], d, sums + r * kWidth + kLanes);
+  }
+}
+
 /// `ahead` is only a hint, and may pass the end of the weights, so it is not held as a pointer.
 template <int kRows>
 void multiply_rows(const PanelProduct& p, int64_t first, bool adds, uintptr_t ahead, int64_t ahead_step) {
@@ -45,16 +59,7 @@ void multiply_rows(const PanelProduct& p, int64_t first, bool adds, uintptr_t ah
       high[r] = hn::MulAdd(x, high_weights, high[r]);
     }
   }
-  float* sums = p.sums + first * kWidth;
-#pragma GCC unroll 6
-  for (int r = 0; r < kRows; ++r) {
-    if (adds) {
-      low[r] = hn::Add(low[r], hn::LoadU(d, sums + r * kWidth));
-      high[r] = hn::Add(high[r], hn::LoadU(d, sums + r * kWidth + kLanes));
-    }
-    hn::StoreU(low[r], d, sums + r * kWidth);
-    hn::StoreU(high[r], d, sums + r * kWidth + kLanes);
-  }
+  store_sums<kRows>(p.sums + first * kWidth, low, high, adds);
 }
 
 /// Each pass over a block prefetches an equal share of the next one, so memory and arithmetic stay busy together.
@@ -78,25 +83,105 @@ void multiply(const PanelProduct& whole) {
   }
 }
 
+/// Some channels of some taps. The panel's part for them is contiguous.
+template <int kRows>
+void multiply_pixels(const TapProduct& p, int64_t first, int64_t channel, int64_t channels, bool adds) {
+  const Floats d;
+  V low[kRows], high[kRows];
+#pragma GCC unroll 6
+  for (int r = 0; r < kRows; ++r) low[r] = high[r] = hn::Zero(d);
+  const float* weights = p.panel + channel * kWidth;
+  for (int64_t tap = 0; tap < p.taps; ++tap) {
+    const float* rows[kRows];
+#pragma GCC unroll 6
+    for (int r = 0; r < kRows; ++r) rows[r] = p.pixels[tap * p.rows + first + r] + channel;
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < channels; ++k, weights += kWidth) {
+      const V low_weights = hn::LoadU(d, weights), high_weights = hn::LoadU(d, weights + kLanes);
+#pragma GCC unroll 6
+      for (int r = 0; r < kRows; ++r) {
+        const V x = hn::Set(d, rows[r][k]);
+        low[r] = hn::MulAdd(x, low_weights, low[r]);
+        high[r] = hn::MulAdd(x, high_weights, high[r]);
+      }
+    }
+  }
+  store_sums<kRows>(p.sums + first * kWidth, low, high, adds);
+}
+
+template <int kRows>
+void multiply_lanes(const TapProduct& p, int64_t first) {
+  const Floats d;
+  const hn::RebindToSigned<Floats> ints;
+  V sums[kRows];
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) sums[r] = hn::Zero(d);
+  const float* weights = p.panel;
+  for (int64_t tap = 0; tap < p.taps; ++tap) {
+    V x[kRows];
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) x[r] = hn::LoadU(d, p.pixels[tap * p.rows + first + r] + p.window);
+    for (int32_t k = 0; k < p.channels; ++k, weights += kLanes) {
+      const auto picks = hn::IndicesFromVec(d, hn::Add(hn::LoadU(ints, p.picks), hn::Set(ints, k)));
+      const V weight = hn::LoadU(d, weights);
+#pragma GCC unroll 8
+      for (int r = 0; r < kRows; ++r) sums[r] = hn::MulAdd(hn::TableLookupLanes(x[r], picks), weight, sums[r]);
+    }
+  }
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) hn::StoreU(sums[r], d, p.sums + (first + r) * kWidth);
+}
+
+void multiply_taps(const TapProduct& whole) {
+  if (whole.picks) {
+    int64_t row = 0;
+    for (; row + kPanelRows <= whole.rows; row += kPanelRows) multiply_lanes<kPanelRows>(whole, row);
+    for (; row < whole.rows; ++row) multiply_lanes<1>(whole, row);
+    return;
+  }
+  static constexpr decltype(&multiply_pixels<1>) kByRows[kPanelRows] = {multiply_pixels<1>, multiply_pixels<2>,
+                                                                        multiply_pixels<3>, multiply_pixels<4>,
+                                                                        multiply_pixels<5>, multiply_pixels<6>};
+  // A block of the panel is several whole taps, or a part of one.
+  const int64_t passes = ceil_div(whole.rows, kPanelRows), taps = HWY_MAX(kPanelDepth / whole.channels, 1);
+  const int64_t channels = ceil_div(whole.channels, ceil_div(whole.channels, kPanelDepth + kPanelDepth / 2));
+  TapProduct block = whole;
+  for (int64_t tap = 0; tap < whole.taps; tap += taps) {
+    block.taps = HWY_MIN(taps, whole.taps - tap);
+    block.pixels = whole.pixels + tap * whole.rows;
+    block.panel = whole.panel + tap * whole.channels * kWidth;
+    for (int64_t channel = 0; channel < whole.channels; channel += channels) {
+      for (int64_t pass = 0, first = 0; pass < passes; ++pass) {
+        const int64_t rows = HWY_MIN(kPanelRows, whole.rows - first);
+        kByRows[rows - 1](block, first, channel, HWY_MIN(channels, whole.channels - channel), tap + channel > 0);
+        first += rows;
+      }
+    }
+  }
+}
+
 void finish(Outlet to, int64_t stride, const float* sums, int64_t rows, int64_t columns) {
   const Floats d;
   for (int64_t r = 0; r < rows; ++r, sums += kWidth) {
     int64_t n = 0;
     for (; n + kLanes <= columns; n += kLanes) {
       V sum = hn::LoadU(d, sums + n);
+      if (to.shift) sum = hn::Sub(sum, hn::LoadU(d, to.shift + n));
+      if (to.scale) sum = hn::Mul(sum, hn::LoadU(d, to.scale + n));
       if (to.bias) sum = hn::Add(sum, hn::LoadU(d, to.bias + n));
       if (to.residual) sum = hn::Add(sum, hn::LoadU(d, to.residual + r * stride + n));
       if (to.relu) sum = hn::IfThenZeroElse(hn::Le(sum, hn::Zero(d)), sum);
       hn::StoreU(sum, d, to.output + r * stride + n);
     }
     for (; n < columns; ++n) {
-      const float sum = sums[n] + (to.bias ? to.bias[n] : 0) + (to.residual ? to.residual[r * stride + n] : 0);
+      const float scaled = (sums[n] - (to.shift ? to.shift[n] : 0)) * (to.scale ? to.scale[n] : 1);
+      const float sum = scaled + (to.bias ? to.bias[n] : 0) + (to.residual ? to.residual[r * stride + n] : 0);
       to.output[r * stride + n] = to.relu && sum <= 0 ? 0 : sum;
     }
   }
 }
 
-PanelKernel find_kernel() { return {kLanes, multiply, finish}; }
+PanelKernel find_kernel() { return {kLanes, multiply, multiply_taps, finish}; }
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE

@@ -14,10 +14,23 @@ struct PanelProduct {
   bool adds = false;  // to the sums that are there
 };
 
+/// The same, where a row is one pixel's channels for each tap, and the panel is [taps][channels][width].
+struct TapProduct {
+  float* sums = nullptr;
+  const float* const* pixels = nullptr;  // as [tap][row]
+  const float* panel = nullptr;
+  int64_t rows = 0, taps = 0, channels = 0;
+  /// With `picks`, the panel and the sums that are set are one vector wide. Lane l reads a pixel's channels from
+  /// `window + picks[l]` on, which all lie in the vector at `window`.
+  int64_t window = 0;
+  const int32_t* picks = nullptr;
+};
+
 struct PanelKernel {
   int64_t lanes = 1;
   /// It prefetches what follows the panel, so panels should lie in the order of their use.
   void (*multiply)(const PanelProduct& product) = nullptr;
+  void (*multiply_taps)(const TapProduct& product) = nullptr;
   /// Sends the first `columns` of each row of sums to the outlet, whose rows lie `stride` apart.
   void (*finish)(Outlet to, int64_t stride, const float* sums, int64_t rows, int64_t columns) = nullptr;
 

@@ -13,6 +13,10 @@ namespace ingot::cpu {
 bool takes_epilogue(const ConvTask& task, const Sizes& sizes, const WeightCache& weights);
 bool takes_epilogue(const MatmulTask& task, const Sizes& sizes, const WeightCache& weights);
 
+/// Whether it can at least add a bias and a residual.
+bool takes_finish(const ConvTask& task, const WeightCache& weights);
+inline bool takes_finish(const MatmulTask&, const WeightCache&) { return true; }
+
 /// The kernel that `prepare_product` would use, for people.
 std::string product_name(const ConvTask& task, const Sizes& sizes, const WeightCache& weights);
 std::string product_name(const MatmulTask& task, const Sizes& sizes, const WeightCache& weights);

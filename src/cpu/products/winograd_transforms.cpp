@@ -83,7 +83,7 @@ void transform_input(float* planes, int64_t plane_stride, const Patch& patch, in
 template <int kTile, int kSide = kTile + 2>
 void transform_output(const Destination& destination, const float* planes, int64_t plane_stride, int64_t channels) {
   const Destination to = destination;  // a copy, which the stores cannot alias
-  const auto [output, biases, residual, relu] = to.outlet;
+  const auto [output, biases, residual, relu, no_shift, no_scale] = to.outlet;
   const Floats d;
   for (int64_t c = 0; c < channels; c += kLanes) {
     V halfway[kSide][kTile], x[kSide], y[kTile];

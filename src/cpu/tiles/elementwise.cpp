@@ -67,12 +67,20 @@ Loop logical_loop(Fn fn) {
   }
 }
 
+/// What random numbers are made with.
+Loop word_loop(Fn fn) {
+  switch (fn) {
+    case Fn::And: return binary<uint64_t, [](uint64_t a, uint64_t b) { return a & b; }>;
+    case Fn::Xor: return binary<uint64_t, [](uint64_t a, uint64_t b) { return a ^ b; }>;
+    case Fn::ShiftRight: return binary<uint64_t, [](uint64_t a, uint64_t b) { return (b < 64 ? a >> b : 0); }>;
+    default: return arithmetic_loop<uint64_t, uint64_t>(fn);
+  }
+}
+
 Loop libm_loop(Fn fn) {
   switch (fn) {
-    case Fn::Log: return unary<float, [](float a) { return std::log(a); }>;
     case Fn::Log1p: return unary<float, [](float a) { return std::log1p(a); }>;
-    case Fn::Sin: return unary<float, [](float a) { return std::sin(a); }>;
-    case Fn::Cos: return unary<float, [](float a) { return std::cos(a); }>;
+    case Fn::Atan: return unary<float, [](float a) { return std::atan(a); }>;
     case Fn::Pow: return binary<float, [](float a, float b) { return std::pow(a, b); }>;
     default: return nullptr;
   }
@@ -83,6 +91,7 @@ Loop function_loop(Fn fn, DType dtype) {
     case DType::F32: return float_loop(fn) ? float_loop(fn) : libm_loop(fn);
     case DType::F64: return arithmetic_loop<double, double>(fn);
     case DType::I64: return arithmetic_loop<int64_t, uint64_t>(fn);
+    case DType::U64: return word_loop(fn);
     case DType::I32: return arithmetic_loop<int32_t, uint32_t>(fn);
     case DType::U8: return arithmetic_loop<uint8_t, uint8_t>(fn);
     case DType::Bool: return logical_loop(fn);
@@ -116,6 +125,8 @@ Loop conversion_from(DType to) {
 
 Loop conversion_loop(DType from, DType to) {
   if (is_narrow_float(from) || is_narrow_float(to)) return narrow_float_loop(from, to);
+  if (const Loop loop = integer_conversion_loop(from, to)) return loop;
+  if (std::minmax(from, to) == std::minmax(DType::U64, DType::I64)) return conversion_from<int64_t>(DType::I64);
   if (from == DType::F8E4M3FN && to == DType::F32) return unary<uint8_t, e4m3_to_float>;
   if (from == DType::F32 && to == DType::F8E4M3FN) return unary<float, float_to_e4m3>;
   switch (from) {

@@ -11,6 +11,8 @@
 #define HWY_TARGET_INCLUDE "cpu/tiles/float_loops.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
+// It comes after the one above.
+#include <hwy/contrib/math/math-inl.h>
 
 HWY_BEFORE_NAMESPACE();
 namespace ingot::cpu::HWY_NAMESPACE {
@@ -85,6 +87,20 @@ HWY_INLINE V round(V x) {
   return hn::IfThenElse(hn::Lt(a, shift), hn::CopySign(hn::Sub(hn::Add(a, shift), shift), x), x);
 }
 
+/// Highway's result where it `is_served`, and the C library's in the other lanes.
+template <class Exact>
+HWY_INLINE V patched(V x, hn::Mask<Floats> is_served, V result, const Exact& exact) {
+  if (hn::AllTrue(Floats(), is_served)) return result;
+  float lanes[kMaxLanes];
+  hn::StoreU(x, Floats(), lanes);
+  for (float& lane : lanes) lane = exact(lane);
+  return hn::IfThenElse(is_served, result, load(lanes));
+}
+
+/// Highway's sine and cosine keep to 3 ULP up to 39000.
+HWY_INLINE hn::Mask<Floats> is_small_angle(V x) { return hn::Lt(hn::Abs(x), splat(39000)); }
+HWY_INLINE hn::Mask<Floats> is_normal(V x) { return hn::And(hn::Ge(x, splat(0x1p-126f)), hn::Lt(x, splat(INFINITY))); }
+
 template <Fn kFn>
 HWY_INLINE V compute(V a, V b) {
   switch (kFn) {
@@ -96,6 +112,9 @@ HWY_INLINE V compute(V a, V b) {
     case Fn::Round: return round(a);
     case Fn::Sqrt: return hn::Sqrt(a);
     case Fn::Exp: return exp(a);
+    case Fn::Log: return patched(a, is_normal(a), hn::Log(Floats(), a), [](float x) { return std::log(x); });
+    case Fn::Sin: return patched(a, is_small_angle(a), hn::Sin(Floats(), a), [](float x) { return std::sin(x); });
+    case Fn::Cos: return patched(a, is_small_angle(a), hn::Cos(Floats(), a), [](float x) { return std::cos(x); });
     case Fn::Tanh: return tanh(a);
     case Fn::Erf: return erf(a);
     case Fn::Sigmoid: return sigmoid(a);
@@ -110,9 +129,20 @@ HWY_INLINE V compute(V a, V b) {
 
 /// The last `count` elements of an array, which may end at the edge of a page, then `filler`.
 HWY_INLINE V load_tail(const float* from, size_t count, float filler) {
+  if constexpr (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3) {  // whose masked lanes do not fault
+    const auto live = hn::FirstN(Floats(), count);
+    return hn::IfThenElse(live, hn::MaskedLoad(live, Floats(), from), splat(filler));
+  }
   float lanes[kMaxLanes];
   for (size_t i = 0; i < kMaxLanes; ++i) lanes[i] = i < count ? from[i] : filler;
   return load(lanes);
+}
+
+HWY_INLINE void store_tail(V values, float* to, size_t count) {
+  if constexpr (HWY_TARGET == HWY_AVX3) return hn::BlendedStore(values, hn::FirstN(Floats(), count), Floats(), to);
+  float tail[kMaxLanes];
+  hn::StoreU(values, Floats(), tail);
+  std::memcpy(to, tail, count * sizeof(float));
 }
 
 /// The tail goes through the same vector code, so that an element's bits do not depend on its position.
@@ -124,10 +154,8 @@ void map(void* out, const void* const* in, size_t count) {
   size_t i = 0;
 #pragma GCC unroll 2
   for (; i + lanes <= count; i += lanes) hn::StoreU(compute<kFn>(load(a + i), load(b + i)), Floats(), y + i);
-  if (i == count) return;
-  float tail[kMaxLanes];
-  hn::StoreU(compute<kFn>(load_tail(a + i, count - i, 1), load_tail(b + i, count - i, 1)), Floats(), tail);
-  std::memcpy(y + i, tail, (count - i) * sizeof(float));
+  if (i < count)
+    store_tail(compute<kFn>(load_tail(a + i, count - i, 1), load_tail(b + i, count - i, 1)), y + i, count - i);
 }
 
 // Loops that mix widths are left to the compiler, which vectorises them for this target.
@@ -232,6 +260,56 @@ void reduce_rows(void* out, const void* in, size_t rows, size_t length) {
   }
 }
 
+void softmax(float* out, const float* in, size_t rows, size_t length) {
+  const size_t lanes = hn::Lanes(Floats()), whole = length / lanes * lanes, rest = length - whole;
+  for (size_t row = 0; row < rows; ++row, in += length, out += length) {
+    const V peak = splat(reduce_row<Fn::Max>(in, length));
+    for (size_t i = 0; i < whole; i += lanes) hn::StoreU(exp(hn::Sub(load(in + i), peak)), Floats(), out + i);
+    if (rest > 0) store_tail(exp(hn::Sub(load_tail(in + whole, rest, 0), peak)), out + whole, rest);
+  }
+  // In a pass of its own, so that no load waits for the store just before it.
+  out -= rows * length;
+  for (size_t row = 0; row < rows; ++row, out += length) {
+    const V share = splat(1 / reduce_row<Fn::Add>(out, length));
+    for (size_t i = 0; i < whole; i += lanes) hn::StoreU(hn::Mul(load(out + i), share), Floats(), out + i);
+    if (rest > 0) store_tail(hn::Mul(load_tail(out + whole, rest, 0), share), out + whole, rest);
+  }
+}
+
+template <class From>
+void integers_to_floats(void* out, const void* const* in, size_t count) {
+  auto* y = static_cast<float*>(out);
+  const auto* x = static_cast<const From*>(in[0]);
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) y[i] = static_cast<float>(x[i]);
+}
+
+/// Nearly always every value fits int32, through which the conversion is one instruction.
+template <class To>
+void floats_to_integers(void* out, const void* const* in, size_t count) {
+  auto* y = static_cast<To*>(out);
+  const auto* x = static_cast<const float*>(in[0]);
+  int strays = 0;
+#pragma omp simd reduction(+ : strays)
+  for (size_t i = 0; i < count; ++i) strays += std::abs(x[i]) < 0x1p31f ? 0 : 1;
+  if (strays > 0) {
+    for (size_t i = 0; i < count; ++i)
+      y[i] = static_cast<To>(std::get<int64_t>(convert(double{x[i]}, DType::F64, DType::I64)));
+    return;
+  }
+#pragma omp simd
+  for (size_t i = 0; i < count; ++i) y[i] = static_cast<To>(static_cast<int32_t>(x[i]));
+}
+
+Loop find_integer_conversion(DType from, DType to) {
+  if (from == DType::F32 && (to == DType::U8 || to == DType::I8)) return floats_to_integers<uint8_t>;
+  if (from == DType::F32 && to == DType::I32) return floats_to_integers<int32_t>;
+  if (to != DType::F32) return nullptr;
+  if (from == DType::U8 || from == DType::Bool) return integers_to_floats<uint8_t>;
+  if (from == DType::I8) return integers_to_floats<int8_t>;
+  return from == DType::I32 ? integers_to_floats<int32_t> : nullptr;
+}
+
 Loop find_function(Fn fn) {
   switch (fn) {
     case Fn::Neg: return map<Fn::Neg>;
@@ -245,6 +323,9 @@ Loop find_function(Fn fn) {
     case Fn::NearestE4m3: return round_to_levels<DType::F8E4M3FN>;
     case Fn::Sqrt: return map<Fn::Sqrt>;
     case Fn::Exp: return map<Fn::Exp>;
+    case Fn::Log: return map<Fn::Log>;
+    case Fn::Sin: return map<Fn::Sin>;
+    case Fn::Cos: return map<Fn::Cos>;
     case Fn::Tanh: return map<Fn::Tanh>;
     case Fn::Erf: return map<Fn::Erf>;
     case Fn::Sigmoid: return map<Fn::Sigmoid>;
@@ -290,11 +371,17 @@ namespace ingot::cpu {
 HWY_EXPORT(find_function);
 HWY_EXPORT(find_conversion);
 HWY_EXPORT(find_reduction);
+HWY_EXPORT(find_integer_conversion);
+HWY_EXPORT(softmax);
 HWY_EXPORT(target_name);
 
 Loop float_loop(Fn fn) { return HWY_DYNAMIC_DISPATCH(find_function)(fn); }
 Loop narrow_float_loop(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_conversion)(from, to); }
 RowReduction float_row_reduction(Fn combine) { return HWY_DYNAMIC_DISPATCH(find_reduction)(combine); }
+Loop integer_conversion_loop(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_integer_conversion)(from, to); }
+void softmax_rows(float* out, const float* in, size_t rows, size_t length) {
+  HWY_DYNAMIC_DISPATCH(softmax)(out, in, rows, length);
+}
 const char* vector_isa() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 
 }  // namespace ingot::cpu

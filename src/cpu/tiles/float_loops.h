@@ -17,4 +17,10 @@ RowReduction float_row_reduction(Fn combine);
 /// Such as "AVX2".
 const char* vector_isa();
 
+/// Between fp32 and the integers of 8 and 32 bits; null for other types.
+Loop integer_conversion_loop(DType from, DType to);
+
+/// Of dense rows, which are not empty. `out` may be `in`.
+void softmax_rows(float* out, const float* in, size_t rows, size_t length);
+
 }  // namespace ingot::cpu

@@ -34,7 +34,12 @@ Var stft(const Call& c) {
   const Var starts = iota(c.builder, (signal.extent(1) - length) / step + 1, 1) * step;
   Var frames = take(signal, 1, starts + iota(c.builder, length));
   if (c.has(2)) frames = frames * along(c[2], 2, frames);
-  return fourier_transform(frames, length, c.flag("onesided", true) ? length / 2 + 1 : length, false);
+  const Var spectrum = fourier_transform(frames, length, c.flag("onesided", true) ? length / 2 + 1 : length, false);
+  // Exporters spell a phase as Atan(y / x) and a test of y > 0. Where y is exactly 0, as in a real signal's first bin,
+  // that gives -pi or NaN, and the network was trained on pi or 0. So y rises by far less than its rounding error.
+  const Var first = slice(slice(spectrum, 2, 0, min(length, 1)), 3, 0, 1);
+  return spectrum + map(Fn::Abs, {first}) * (cast(iota(c.builder, 2), spectrum.dtype()) *
+                                             (spectrum.dtype() == DType::F64 ? 0x1p-70 : 0x1p-40));
 }
 
 /// Triangles between whole bins. The standard's edges stop one step short of the upper frequency.
