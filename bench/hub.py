@@ -29,6 +29,10 @@ def onnx_runtime(path: Path, threads: int) -> Runner:
     return lambda feed: session.run(None, feed)[0]
 
 
+def first_output(engine: ingot.Engine) -> Runner:
+    return lambda feed: next(iter(engine.run(feed).values()))
+
+
 def timed(run: Runner, feeds: list[Feed]) -> tuple[float, list[Array]]:
     """The mean milliseconds of all runs but the first, and their results."""
     time.sleep(SPIN_SECONDS)
@@ -43,21 +47,25 @@ def fetched(name: str, folder: Path) -> Path:
     return path if path.exists() else ALL[name].fetch(path)
 
 
-def compare(name: str, folder: Path, device: str, threads: int) -> tuple[str, bool]:
-    """A row of the table, and whether the results are right."""
+def compare(name: str, folder: Path, device: str, threads: int, rounds: int) -> tuple[str, bool]:
+    """A row of the table, and whether the results are right. Each round loads both runtimes anew."""
     model, path = ALL[name], fetched(name, folder)
     feeds = list(model.feeds())
-    start = time.perf_counter()
-    engine = ingot.build(path, device=device, threads=threads if device == "cpu" else None)
-    build_seconds = time.perf_counter() - start
-    ms, results = timed(lambda feed: next(iter(engine.run(feed).values())), feeds)
-    peer_ms, peer_results = timed(onnx_runtime(path, threads), feeds)
+    figures = []
+    for _ in range(rounds):
+        start = time.perf_counter()
+        engine = ingot.build(path, device=device, threads=threads if device == "cpu" else None)
+        build_seconds = time.perf_counter() - start
+        ms, results = timed(first_output(engine), feeds)
+        peer_ms, peer_results = timed(onnx_runtime(path, threads), feeds)
+        figures.append((ms, peer_ms, build_seconds))
+    ms, peer_ms, build_seconds = map(statistics.median, zip(*figures, strict=True))
     if name in EIGHT_BIT_FORMS:
         exact = timed(onnx_runtime(fetched("minilm", folder), threads), feeds)[1]
         own, peers = (statistics.fmean(map(model.error, side, exact)) for side in (results, peer_results))
         error = own / peers
     else:
-        error = max(map(model.error, results, peer_results))
+        error = model.pooled(map(model.error, results, peer_results))
     row = f"{ms:>10.1f}{peer_ms:>14.1f}{peer_ms / ms:>10.2f}{error:>10.2g}{build_seconds:>10.1f}"
     return f"{row}{len(engine.describe()['plans']):>7}", error <= model.tolerance
 
@@ -67,9 +75,10 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", choices=ALL, default=list(ALL), metavar="NAME", help=", ".join(ALL))
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, len(os.sched_getaffinity(0))}))
     parser.add_argument("--device", default="cpu", help="Ingot's; ONNX Runtime stays on the CPU")
+    parser.add_argument("--rounds", type=int, default=3, help="the times are the medians of so many")
     parser.add_argument("--folder", type=Path, help="keep the exported models here")
     arguments = parser.parse_args()
-    print(f"{'':<18}{'threads':>8}{'Ingot, ms':>10}{'ONNX Runtime':>14}{'speed-up':>10}{'error':>10}{'build, s':>10}  plans")
+    print(f"{'threads':>26}{'Ingot, ms':>10}{'ONNX Runtime':>14}{'speed-up':>10}{'error':>10}{'build, s':>10}  plans")
     all_right = True
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.folder or Path(temporary)
@@ -77,7 +86,7 @@ def main() -> int:
         for name in arguments.models:
             for threads in arguments.threads:
                 try:
-                    row, is_right = compare(name, folder, arguments.device, threads)
+                    row, is_right = compare(name, folder, arguments.device, threads, arguments.rounds)
                 except Exception as error:  # one model's failure, in Ingot or elsewhere, must not cost the others
                     row, is_right = f"  {type(error).__name__}: {error}", False
                 print(f"{name:<18}{threads:>8}{row}{'' if is_right else '  FAILED'}", flush=True)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import statistics
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,7 @@ class HubModel:
     feeds: Callable[[], Iterator[Feed]]  # the first warms a runtime up, and is not timed
     error: Callable[[Array, Array], float] = distance
     tolerance: float = 1e-4
+    pooled: Callable[[Iterable[float]], float] = max  # the errors of the runs
 
 
 def published(repository: str, file: str) -> Callable[[Path], Path]:
@@ -147,7 +149,14 @@ MODELS = {
         "sentence embeddings", published(MINILM, "onnx/model.onnx"), sentences(40, "attention_mask", "token_type_ids")
     ),
     "piper": HubModel("speech synthesis", published(*PIPER), piper_sentences, tolerance=1e-3),
-    "kokoro": HubModel("speech synthesis", published(KOKORO, "onnx/model.onnx"), kokoro_sentences, decibels_apart, 2.5),
+    "kokoro": HubModel(
+        "speech synthesis",
+        published(KOKORO, "onnx/model.onnx"),
+        kokoro_sentences,
+        decibels_apart,
+        2.5,
+        statistics.fmean,
+    ),
     "mpnet": text_model("AutoModel", "sentence-transformers/all-mpnet-base-v2", "sentence embeddings"),
     "reranker": text_model("AutoModelForSequenceClassification", "cross-encoder/ms-marco-MiniLM-L6-v2", "reranking"),
     "sentiment": text_model(

@@ -12,14 +12,16 @@
 namespace ingot::cli {
 namespace {
 
-/// The shapes asked for; else the first profile's `opt`; else the model's own.
+/// The shapes asked for; else the first profile's `opt`; else those that the first plan is tuned for.
 Shapes choose_shapes(const Engine& engine, const std::vector<Profile>& asked) {
   Shapes shapes;
   for (const auto* profiles : {&engine.profiles(), &asked}) {
     if (profiles->empty()) continue;
     for (const auto& [name, range] : profiles->front()) shapes[name] = range.opt;
   }
-  return complete_shapes(engine.inputs(), shapes, [](const TensorInfo& input, int) -> int64_t {
+  const nlohmann::json plans = nlohmann::json::parse(engine.describe()).at("plans");
+  return complete_shapes(engine.inputs(), shapes, [&](const TensorInfo& input, int axis) -> int64_t {
+    if (!plans.empty() && axis >= 0) return plans[0].at("inputs").at(input.name).at("opt").at(axis);
     fail("input '{0}' has a dynamic shape; choose one with --shape {0}=SHAPE", input.name);
   });
 }

@@ -53,6 +53,7 @@ void inspect_command(const Arguments& arguments) {
   fmt::print("{} on {} ({}), {:.1f} MB of weights\n", text(engine["precision"]), text(engine["device"]),
              text(engine["hardware"]), millions(engine["weight_bytes"]));
   print_ports("input", engine["inputs"]);
+  print_ports("option", engine["optional_inputs"]);
   print_ports("output", engine["outputs"]);
   for (const Json& plugin : engine["plugins"]) {
     fmt::print("plugin {} version {}, from {}\n", text(plugin["op"]), text(plugin["version"]), text(plugin["library"]));

@@ -17,7 +17,10 @@ std::string in_lower_case(const std::string& text) { return lower_case(text); }
 CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& name, const std::string& purpose,
                       void (*run)(const Arguments&)) {
   CLI::App* command = app.add_subcommand(name, purpose);
-  command->add_option("model", arguments.model, name == "build" ? "An ONNX model" : "An ONNX model or an engine")
+  command
+      ->add_option("model", arguments.model,
+                   name == "build" ? "An ONNX model: a file, or hf://OWNER/NAME/FILE"
+                                   : "An ONNX model or an engine: a file, or hf://OWNER/NAME/FILE")
       ->type_name("FILE")
       ->required();
   command->add_option("--device", arguments.device, "cpu, cuda or cuda:N; by default the first GPU, or else the CPU")
@@ -122,7 +125,7 @@ int parse_and_run(int argc, char** argv) {
 
   CLI::App* run = add_command(app, arguments, "run", "Run once on tensors from files", run_command);
   run->add_option("--input", arguments.inputs,
-                  "A .npy, .npz, .pb or TIFF file; without a name, the only input or a .npz of all")
+                  "A .npy, .npz, .pb, TIFF, PNG, JPEG or WAV file; without a name, the only input or a .npz of all")
       ->type_name("NAME=FILE")
       ->allow_extra_args(false);
   run->add_option("--output-dir", arguments.output, "The folder that gets a file for each output")

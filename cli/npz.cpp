@@ -53,11 +53,14 @@ class Archive {
 
 }  // namespace
 
-Tensors parse_npz(std::string_view bytes, const std::vector<TensorInfo>& inputs) {
+Tensors parse_npz(std::string_view bytes, const std::vector<TensorInfo>& inputs,
+                  const std::vector<TensorInfo>& optional) {
   const Archive archive(bytes);
   Tensors tensors;
-  for (const TensorInfo& input : inputs) {
-    if (archive.entries().contains(input.name)) tensors[input.name] = archive.read(input.name, parse_npy);
+  for (const auto* ports : {&inputs, &optional}) {
+    for (const TensorInfo& input : *ports) {
+      if (archive.entries().contains(input.name)) tensors[input.name] = archive.read(input.name, parse_npy);
+    }
   }
   if (!tensors.empty()) return tensors;
 

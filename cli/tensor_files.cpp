@@ -22,11 +22,12 @@ namespace fs = std::filesystem;
 }
 
 /// By the inputs' names, in the file's own types.
-Tensors read_tensors(const fs::path& path, const std::vector<TensorInfo>& inputs) {
+Tensors read_tensors(const fs::path& path, const std::vector<TensorInfo>& inputs,
+                     const std::vector<TensorInfo>& optional = {}) {
   Tensor only;
   try {
     const std::string bytes = read_file(path);
-    if (bytes.starts_with("PK")) return parse_npz(bytes, inputs);
+    if (bytes.starts_with("PK")) return parse_npz(bytes, inputs, optional);
     if (has_npy_magic(bytes) || extension_of(path) == ".npy") {
       only = parse_npy(bytes);
     } else if (const bool is_png = bytes.starts_with("\x89PNG"); is_png || bytes.starts_with("\xff\xd8\xff")) {
@@ -132,7 +133,7 @@ std::map<std::string, VolumeFile> open_inputs(const std::vector<std::string>& ar
       add(input.name, open_volume(path, input));
       continue;
     }
-    for (const auto& [name, tensor] : read_tensors(path, named ? std::vector{*named} : inputs)) {
+    for (const auto& [name, tensor] : named ? read_tensors(path, {*named}) : read_tensors(path, inputs, optional)) {
       add(name, {to_volume(tensor), std::nullopt, path});
     }
   }

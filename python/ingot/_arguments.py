@@ -4,7 +4,6 @@ import operator
 import os
 from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
-from numbers import Integral
 from typing import Any, cast
 
 import numpy.typing as npt
@@ -61,12 +60,12 @@ def by_name(values: object, what: str) -> dict[str, Any]:
     return {to_text(name, f"a name among the {what}"): value for name, value in values.items()}
 
 
-def to_shape(name: str, extents: Any) -> Shape:
+def to_shape(name: str, extents: Any, may_be_open: bool = False) -> Shape:
     try:
         shape = tuple(map(operator.index, extents))
     except TypeError:
         raise Error(f"input '{name}': expected a shape of whole numbers, found {extents!r}") from None
-    if not all(0 <= extent < 2**63 - 1 for extent in shape):
+    if not all(0 <= extent < 2**63 - (not may_be_open) for extent in shape):
         raise Error(f"input '{name}': expected extents from 0 to 2**63 - 2, found {shape}")
     return shape
 
@@ -77,7 +76,7 @@ def _to_range(name: str, given: Any) -> tuple[Shape, Shape, Shape]:
         return (to_shape(name, given if parts is None else parts),) * 3
     if len(parts) != 3:
         raise Error(f"input '{name}': expected one shape or (min, opt, max), found {len(parts)} shapes")
-    return to_shape(name, parts[0]), to_shape(name, parts[1]), to_shape(name, parts[2])
+    return to_shape(name, parts[0]), to_shape(name, parts[1]), to_shape(name, parts[2], may_be_open=True)
 
 
 def to_profiles(shapes: object) -> list[Profile]:
@@ -101,7 +100,7 @@ def to_dims(dims: object) -> dict[str, tuple[int, int, int]]:
 
 
 def to_seed(seed: Any) -> int | None:
-    if seed is not None and not (isinstance(seed, Integral) and 0 <= seed < 2**64):
+    if seed is not None and not (isinstance(seed, Integral) and 0 <= int(seed) < 2**64):
         raise Error(f"expected a seed from 0 to 2**64 - 1, found {seed!r}")
     return None if seed is None else int(seed)
 

@@ -78,7 +78,9 @@ class Context:
         )
         return {output.name: as_type(outputs[output.name], output.dtype) for output in self._outputs}
 
-    def enqueue(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | Allocator, stream: int | None = 0) -> None:
+    def enqueue(
+        self, inputs: Mapping[str, Any], outputs: Mapping[str, Any] | Allocator, stream: int | None = 0
+    ) -> None:
         """Puts one run on a CUDA stream, given as its handle, and does not wait.
 
         The arrays are RawArrays or contiguous DLPack objects on the engine's device. As for a kernel launch, the caller
@@ -266,7 +268,14 @@ def build(
     """
     if not isinstance(effort, int) or not 0 <= effort <= 5:
         raise _native.Error(f"expected an effort from 0 to 5, found {effort!r}")
-    options = (_to_device(device), to_text(precision, "precision"), to_profiles(shapes), to_dims(dims), effort, to_seed(seed))
+    options = (
+        _to_device(device),
+        to_text(precision, "precision"),
+        to_profiles(shapes),
+        to_dims(dims),
+        effort,
+        to_seed(seed),
+    )
     tables = (to_texts(layer_precisions, "layer precisions"), to_texts(metadata, "metadata"))
     calibrating = to_calibration(calibration, percentile, error_budget, calibration_cache)
     dumps = b"" if dump_passes is None else to_path(dump_passes, "a folder for the passes")

@@ -11,7 +11,11 @@ from ingot._native import Error
 
 def _data_locations(model: str) -> set[str]:
     """Found by their form in the protobuf: the key "location", and then a value after its length."""
-    with open(model, "rb") as file, contextlib.suppress(ValueError), mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+    with (
+        open(model, "rb") as file,
+        contextlib.suppress(ValueError),
+        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+    ):
         ends = [(found.end(), found[1][0]) for found in re.finditer(rb"\n\x08location\x12([\x01-\x7f])", data)]
         return {data[end : end + length].decode(errors="replace") for end, length in ends}
     return set()
@@ -21,7 +25,9 @@ def fetch(name: str) -> str:
     """The path of the model in the hub's cache, with its external data beside it."""
     parts = re.fullmatch(r"([^/@]+/[^/@]+)(?:@([^/]+))?/(.+)", name.removeprefix("hf://"))
     if not parts:
-        raise Error(f"expected hf://OWNER/NAME/FILE, such as hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx, found '{name}'")
+        raise Error(
+            f"expected hf://OWNER/NAME/FILE, such as hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx, found '{name}'"
+        )
     import huggingface_hub
     from huggingface_hub.errors import EntryNotFoundError
 

@@ -1,6 +1,5 @@
 """An engine that takes and gives PyTorch's tensors."""
 
-import math
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -48,27 +47,30 @@ class Program:
         self._knows_shapes = bool(plans)
         self._may_overflow = any(plan["watches"] for plan in plans)
         self._shapes: dict[str, Shape] | None = None
-        self._room: dict[str, Shape] = {}
-        self._is_exact = True
+        self._known: dict[str, Shape] | None = None
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> Any:
         inputs = {name: tensors[k].contiguous() for name, k in self._places.items()}
         with self._turn:
-            if self._knows_shapes:
-                outputs = self._enqueue(inputs)
-            else:  # the inputs' values decide them, and only a run tells
+            if (shapes := self._output_shapes(inputs)) is not None:
+                outputs = self._enqueue(inputs, shapes)
+            else:
                 with torch.cuda.device_of(tensors[0]):  # PyTorch exports only from its current GPU
                     outputs = {name: from_dlpack(array) for name, array in self._context.run(inputs).items()}
         return self._results.fill([outputs[port.name] for port in self.engine.outputs])
 
-    def _enqueue(self, inputs: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    def _output_shapes(self, inputs: dict[str, torch.Tensor]) -> dict[str, Shape] | None:
+        """None where values decide them, and only a run tells."""
         shapes = {name: tuple(tensor.shape) for name, tensor in inputs.items()}
-        if shapes != self._shapes:
-            self._room = self._context.output_shapes(shapes)
-            self._is_exact = self._context.known_output_shapes(shapes) == self._room
+        if self._knows_shapes and shapes != self._shapes:
+            known = self._context.known_output_shapes(shapes)
+            self._known = None if any(-1 in shape for shape in known.values()) else known
             self._shapes = shapes
+        return self._known
+
+    def _enqueue(self, inputs: dict[str, torch.Tensor], shapes: dict[str, Shape]) -> dict[str, torch.Tensor]:
         outputs = {
-            port.name: torch.empty(self._room[port.name], dtype=getattr(torch, port.dtype), device=self._device)
+            port.name: torch.empty(shapes[port.name], dtype=getattr(torch, port.dtype), device=self._device)
             for port in self.engine.outputs
         }
         is_host = self._device.type == "cpu"
@@ -76,10 +78,7 @@ class Program:
         # Only a run that is waited for can be repeated after an overflow.
         waits = is_host or (self._may_overflow and not torch.cuda.is_current_stream_capturing())
         (self._context.run_into if waits else self._context.enqueue)(_addresses(inputs), _addresses(outputs), stream)
-        if self._is_exact:
-            return outputs
-        found = self._context.result_shapes()
-        return {name: room.view(-1)[: math.prod(found[name])].view(found[name]) for name, room in outputs.items()}
+        return outputs
 
 
 def _addresses(tensors: dict[str, torch.Tensor]) -> dict[str, RawArray]:

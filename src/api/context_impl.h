@@ -32,7 +32,7 @@ struct Context::Impl {
     }
     runtime::Executor* next = plain;
     if (!names.empty()) next = &executors.try_emplace(names, overrides->plans_for(names), seed).first->second;
-    if (next != latest) latest->wait();
+    if (next != latest) next->take_over_from(*latest);
     return *(latest = next);
   }
 

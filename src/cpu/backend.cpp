@@ -25,6 +25,9 @@ constexpr int64_t kFloatBytes = sizeof(float);
 /// Keeping the panels of fp32 weights saves a pass over them in each run, and costs a second copy. A plan spends this
 /// much on it, so that a large model takes little more than its own size.
 constexpr int64_t kMostKeptPanelBytes = int64_t{384} << 20;
+/// Narrow weights are chosen to save memory, so only a small model keeps them as panels, and only where it is tuned
+/// for so many rows that arithmetic, not memory, sets its pace.
+constexpr int64_t kSmallModelBytes = int64_t{64} << 20, kManyRows = 32;
 
 std::array<View*, 2> operands_of(ConvTask& task) { return {&task.x, &task.weights}; }
 std::array<View*, 2> operands_of(MatmulTask& task) { return {&task.a, &task.b}; }
@@ -138,8 +141,9 @@ class Selection {
         parts.push_back(add_stored_weights(schedule_, form, stored_layout(form)));
       }
       const int64_t bytes = matrix.count() * kFloatBytes;
+      const bool has_many_rows = task.a.shape[0].evaluate(schedule_.plan.opt) >= kManyRows;
       keeps_panels = kept_bytes_ + bytes <= kMostKeptPanelBytes &&
-                     (!lazy::is_large(matrix) || parts[0].values.storage == DType::F32);
+                     (!lazy::is_large(matrix) || parts[0].values.storage == DType::F32 || (is_small_ && has_many_rows));
       if (keeps_panels) kept_bytes_ += bytes;
     }
     product.parts = parts;
@@ -201,7 +205,18 @@ class Selection {
     kernels_.emplace_back(copy.finish());
   }
 
+  int64_t matrix_bytes() const {
+    int64_t bytes = 0;
+    for (const Task& task : schedule_.tasks) {
+      const auto* product = std::get_if<MatmulTask>(&task.work);
+      if (const LazyTensor* matrix = product ? constant_matrix(schedule_, *product) : nullptr)
+        bytes += matrix->count() * kFloatBytes;
+    }
+    return bytes;
+  }
+
   Schedule& schedule_;
+  const bool is_small_ = matrix_bytes() <= kSmallModelBytes;
   std::map<BufferId, BufferId> wide_constants_;
   std::map<BufferId, std::pair<std::vector<StoredWeights>, bool>> packed_;  // the parts, and whether panels are kept
   int64_t kept_bytes_ = 0;

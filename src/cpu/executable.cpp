@@ -2,6 +2,7 @@
 #include "cpu/executable.h"
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cmath>
 #include <cstring>
@@ -17,6 +18,7 @@
 #include "cpu/tiles/loop_routine.h"
 #include "cpu/tiles/movement.h"
 #include "ingot/interrupt.h"
+#include "loops/transform.h"
 
 namespace ingot::cpu {
 namespace {
@@ -157,6 +159,8 @@ class HostExecutable final : public Executable {
     std::map<std::string, size_t> known;
     for (const PlanStep& step : steps) {
       for (Kernel& kernel : unpack_kernels(step.kernel)) {
+        // Fewer axes leave less to do for each new shape.
+        if (auto* program = std::get_if<loops::Program>(&kernel)) *program = loops::coalesce(*program);
         Use& use = uses_.emplace_back(Use{kernels_.size(), renumber(kernel)});
         if (use.buffers) use.kernel = known.try_emplace(pack_kernels({kernel}), use.kernel).first->second;
         if (use.kernel == kernels_.size()) kernels_.push_back(std::move(kernel));
@@ -165,15 +169,36 @@ class HostExecutable final : public Executable {
   }
 
   std::unique_ptr<Launcher> prepare(const Sizes& sizes, Queue& queue) const override {
+    begin_work();
     auto launcher = std::make_unique<HostLauncher>(plan_, uses_, sizes, dynamic_cast<HostQueue&>(queue));
-    for (const Kernel& kernel : kernels_) {
+    std::vector<std::unique_ptr<Routine>> routines(kernels_.size());
+    const auto ready = [&](size_t k) {
+      routines[k] = std::visit([&](const auto& work) { return routine_for(work, sizes, *launcher); }, kernels_[k]);
+    };
+    // A new shape would otherwise cost a small model as much as its run on many threads. The first time packs weights,
+    // for which each routine needs the whole team.
+    std::vector<size_t> shared;
+    const bool is_first = !has_prepared_.exchange(true);
+    for (size_t k = 0; k < kernels_.size(); ++k) {
       InterruptCheck::poll();
-      launcher->append(std::visit([&](const auto& work) { return routine_for(work, sizes, *launcher); }, kernel));
+      if (is_first || !readies_on_any_thread(kernels_[k])) {
+        ready(k);
+      } else {
+        shared.push_back(k);
+      }
     }
+    share_out(shared.size(), [&](size_t k) { ready(shared[k]); });
+    for (std::unique_ptr<Routine>& routine : routines) launcher->append(std::move(routine));
     return launcher;
   }
 
  private:
+  /// oneDNN and plugins look at the thread that they are called on.
+  static bool readies_on_any_thread(const Kernel& kernel) {
+    return std::holds_alternative<loops::Program>(kernel) || std::holds_alternative<Attention>(kernel) ||
+           std::holds_alternative<PackedMatmul>(kernel) || std::holds_alternative<IntegerMatmul>(kernel);
+  }
+
   static std::unique_ptr<Routine> routine_for(const loops::Program& program, const Sizes& sizes,
                                               HostLauncher& launcher) {
     return prepare_loops(program, sizes, &launcher.fault_flag());
@@ -209,6 +234,7 @@ class HostExecutable final : public Executable {
   std::vector<Kernel> kernels_;  // equal layers share one, so that a new shape readies it once
   std::vector<Use> uses_;
   mutable WeightCache weights_;
+  mutable std::atomic<bool> has_prepared_ = false;
 };
 
 }  // namespace

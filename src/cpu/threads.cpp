@@ -1,7 +1,10 @@
 #include "cpu/threads.h"
 
+#include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <optional>
+#include <vector>
 
 #include "base/fork.h"
 #include "cpu/cpu.h"
@@ -41,6 +44,22 @@ int exchange_thread_count(int count) {
   const int before = thread_count();
   omp_set_num_threads(count);
   return before;
+}
+
+void share_out(size_t count, const std::function<void(size_t)>& work) {
+  constexpr size_t kFewItems = 8;
+  std::atomic<size_t> next = 0;
+  std::vector<std::exception_ptr> failures(count < kFewItems ? 1 : thread_count());
+  run_team(static_cast<int>(failures.size()), [&](const Worker& worker) {
+    try {
+      for (size_t item = next++; item < count; item = next++) work(item);
+    } catch (...) {
+      failures[worker.index] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
 }
 
 void Worker::barrier() const {

@@ -4,11 +4,15 @@
 #include <omp.h>
 
 #include <cstdint>
+#include <functional>
 
 namespace ingot::cpu {
 
 /// The engine's `threads` or OMP_NUM_THREADS if one is set, else the processors that this process may run on.
 int thread_count();
+
+/// One thread where the multiply-adds take less time than waking the team.
+inline int threads_for(double multiply_adds) { return multiply_adds < 1 << 16 ? 1 : thread_count(); }
 
 /// OpenMP's threads spin for some 10 ms after their last work, and only the environment at the start of the process can
 /// change that. So they end with the run, unless it followed the calling thread's last one closely.
@@ -32,5 +36,8 @@ void run_team(int threads, const Work& work) {
 #pragma omp parallel num_threads(threads)
   work(Worker{omp_get_thread_num(), omp_get_num_threads()});
 }
+
+/// Calls `work` for 0 ... count - 1 on the team, each item on the next free thread. Passes on one of its exceptions.
+void share_out(size_t count, const std::function<void(size_t)>& work);
 
 }  // namespace ingot::cpu

@@ -79,7 +79,12 @@ Program bind(const Program& program, const Sizes& sizes) {
     extent = extent.bind(sizes);
     narrowed[id] = Axis{id, extent}.index();
   });
-  for (Expr* expr : expressions(result)) *expr = substituted(expr->bind(sizes), narrowed);
+  const std::function bound = [&](const Symbol& symbol) -> std::optional<Expr> {
+    if (symbol.kind == Symbol::Kind::Size) return sizes[symbol.id];
+    const auto index = narrowed.find(symbol.id);
+    return index == narrowed.end() ? std::nullopt : std::optional(index->second);
+  };
+  for (Expr* expr : expressions(result)) *expr = expr->substitute(bound);
   for (Instruction& instruction : result.code) {
     std::erase_if(instruction.predicates, [](const Expr& predicate) { return predicate.range().lo >= 0; });
   }

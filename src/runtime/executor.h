@@ -63,6 +63,11 @@ class Executor {
   DeviceTensor upload(const Tensor& tensor);
   Tensor download(const DeviceTensor& tensor, Stream stream);
   Queue& queue() { return *queue_; }
+  /// Waits for the other's runs, and goes on with the random numbers that it would have drawn.
+  void take_over_from(Executor& other) {
+    other.wait();
+    runs_ = other.runs_;
+  }
 
  private:
   /// A plan at one set of sizes. `dims`, `bytes` and `is_late` go by port: the inputs, then the outputs. Where the data

@@ -95,17 +95,28 @@ ValueId gated(Model& m, ValueId x, bool hard) {
   return m.b.map(Fn::Mul, {x, with(Fn::Min, m.relu(with(Fn::Add, with(Fn::Mul, x, 0.2), 0.4)), 1)});
 }
 
-TEST(Conv, GatesJoinTheKernel) {
+TEST(Conv, GatesJoinOneDnnsKernel) {
+  for (const bool hard : {false, true}) {
+    Model m;
+    const ValueId x = m.input({1, 16, 3, 3});  // too small for Winograd's method
+    output_channels_last(m, gated(m, add_bias(m, convolve(m, x, 16, {{kSame, kSame}})), hard));
+    const Compiled compiled(m.graph);
+    EXPECT_THAT(compiled.kernels(), Not(HasSubstr("+ loops")));
+    const Tensors inputs = m.random_inputs();
+    inputs[0].data<float>()[45] = NAN;
+    EXPECT_TRUE(m.agrees(compiled, inputs));
+  }
+}
+
+TEST(Conv, GatesServeEverySize) {
   for (const bool hard : {false, true}) {
     Model m;
     const Expr side = m.b.size("side", {1, 20}, 1);  // Winograd's method pays only at the larger size
     output_channels_last(m,
                          gated(m, add_bias(m, convolve(m, m.input({1, 16, side, side}), 16, {{kSame, kSame}})), hard));
-    const Compiled compiled(m.graph);
-    EXPECT_THAT(compiled.kernels(), Not(HasSubstr("+ loops")));
     const Tensors inputs = m.random_inputs({20});
     inputs[0].data<float>()[50] = NAN;
-    EXPECT_TRUE(m.agrees(compiled, inputs));
+    EXPECT_TRUE(m.agrees(Compiled(m.graph), inputs));
   }
 }
 

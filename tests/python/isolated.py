@@ -16,7 +16,7 @@ needs_gpu = pytest.mark.skipif(ingot.gpu_count() == 0, reason="no GPU")
 needs_simulator = pytest.mark.skipif(not (SIMULATOR / "libcuda.so.1").exists(), reason="no simulator")
 
 PRELUDE = """
-import resource, sys
+import os, resource, sys, threading
 import numpy as np, ingot
 
 model = sys.stdin.buffer.read()
@@ -27,6 +27,18 @@ def refusal(call, *arguments):
     except ingot.Error as error:
         return str(error)
     raise AssertionError("it did not fail")
+
+def most_threads(work):
+    counts, done = [], threading.Event()
+    def watch():
+        while not done.wait(1e-4):
+            counts.append(len(os.listdir("/proc/self/task")) - 1)
+    (watcher := threading.Thread(target=watch)).start()
+    while len(counts) < 200:
+        work()
+    done.set()
+    watcher.join()
+    return sorted(counts)[-10]  # a thread that is ending may be counted beside its successor
 
 def memory(kind):
     with open("/proc/self/status") as status:

@@ -315,7 +315,10 @@ def test_an_initializer_that_is_an_input_is_its_default(device, tmp_path):
         shift=np.float32([10, 20]),
     )
     engine = ingot.deserialize(ingot.build(model, device=device).serialize())
-    assert [[port.name for port in ports] for ports in (engine.inputs, engine.optional_inputs)] == [["x"], ["scale", "shift"]]
+    assert [[port.name for port in ports] for ports in (engine.inputs, engine.optional_inputs)] == [
+        ["x"],
+        ["scale", "shift"],
+    ]
     x, context = np.float32([[1, 2], [3, 4]]), engine.context()
     for given in ({}, {"scale": [3]}, {}, {"scale": [5]}, {"shift": [0, 1]}, {"scale": [0], "shift": [7, 7]}):
         y = context.run({"x": x} | {name: np.float32(value) for name, value in given.items()})["y"]
@@ -327,5 +330,8 @@ def test_an_initializer_that_is_an_input_is_its_default(device, tmp_path):
     np.save(tmp_path / "x.npy", x)
     np.save(tmp_path / "scale.npy", [4.0])
     inputs = ("--input", tmp_path / "x.npy", "--input", f"scale={tmp_path}/scale.npy")
+    np.savez(tmp_path / "both.npz", x=x, scale=[5.0])
+    run(PROGRAM, "run", tmp_path / "engine", "--input", tmp_path / "both.npz", "--output-dir", tmp_path / "both")
+    np.testing.assert_array_equal(np.load(tmp_path / "both" / "y.npy"), x * 5 + [10, 20])
     run(PROGRAM, "run", tmp_path / "engine", *inputs, "--output-dir", tmp_path)
     np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), 4 * x + [10, 20])

@@ -218,7 +218,6 @@ def test_bad_tensor_files(name, content, message):
         ("build x.npy -o e", 1, "ONNX"),
         ("build model.onnx -o absent/e", 1, "there is no folder 'absent'"),
         ("build model.onnx -o e --samples absent", 1, "cannot find the samples"),
-        ("bench model.onnx", 1, "choose one with --shape x=SHAPE"),
         ("run model.onnx --output-dir out", 1, "input 'x' is missing"),
         ("run model.onnx --input z=x.npy --output-dir out", 1, "no input 'z': expected 'x'"),
         ("run model.onnx --input x=absent.npy --output-dir out", 1, "No such file"),

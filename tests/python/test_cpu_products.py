@@ -25,7 +25,9 @@ def kernels(engine):
 def test_convolutions(groups, inputs, outputs, transposed):
     draw, rng = random.Random(f"{groups} {inputs} {transposed}"), np.random.default_rng(0)
     for rank in (1, 1, 2, 2, 3):
-        taps, strides, dilations, pads = ([draw.randint(*span) for _ in range(rank)] for span in [(1, 4), (1, 3), (1, 2), (0, 2)])
+        taps, strides, dilations, pads = (
+            [draw.randint(*span) for _ in range(rank)] for span in [(1, 4), (1, 3), (1, 2), (0, 2)]
+        )
         w = normal(rng, (groups * inputs, outputs, *taps) if transposed else (groups * outputs, inputs, *taps))
         bias, axes = normal(rng, groups * outputs), "".join(f",s{k}" for k in range(rank))
         model = make_model(
@@ -57,7 +59,9 @@ def test_an_infinity_stays_in_its_group():
 @pytest.mark.parametrize("equation", ["bmk,bkn->bmn", "bkm,bnk->bmn", "bmk,bnk->bnm"])
 def test_products_of_two_inputs(equation):
     first, second, _ = (",".join(term) for term in equation.replace("->", ",").split(","))
-    model = make_model(f'(float[{first}] x, float[{second}] y) => (float[] z) {{ z = Einsum <equation = "{equation}"> (x, y) }}')
+    model = make_model(
+        f'(float[{first}] x, float[{second}] y) => (float[] z) {{ z = Einsum <equation = "{equation}"> (x, y) }}'
+    )
     engine, rng = ingot.build(model, device="cpu"), np.random.default_rng(0)
     assert "oneDNN" not in kernels(engine)
     for extents in ((1, 1, 1, 1), (3, 7, 130, 33), (2, 300, 5, 2), (2, 3, 0, 4)):

@@ -171,12 +171,10 @@ def test_the_cache_folder_also_serves_later_shapes(tmp_path):
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one processor")
 def test_threads_hold_for_one_engine():
     code = """
-        import os
-
-        x, counts = {"x": np.ones(2**22, "f")}, [len(os.listdir("/proc/self/task"))]
+        x, counts = {"x": np.ones(2**22, "f")}, [most_threads(lambda: None)]
         for threads in (1, None):
-            ingot.build(model, device="cpu", threads=threads).run(x)
-            counts.append(len(os.listdir("/proc/self/task")))
+            engine = ingot.build(model, device="cpu", threads=threads)
+            counts.append(most_threads(lambda: engine.run(x)))
         print(np.diff(counts).tolist())
     """
     assert run_python(code, NEGATE, OMP_NUM_THREADS=2) == "[0, 1]\n"

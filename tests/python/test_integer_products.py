@@ -40,7 +40,7 @@ def test_matrix_products_are_exact(device, precision, left, right, depth, column
     w, w_zero = codes(rng, right, (depth, columns)), zero_points(rng, right, columns)
     name = left.__name__
     model = make_model(
-        f"({name}[b,n,{depth}] x, {name} zero) => (int32[b,n,{columns}] y) {{ y = MatMulInteger (x, w, zero, w_zero) }}",
+        f"({name}[b,n,{depth}] x, {name} zero) => (int32[b,n,{columns}] y){{ y = MatMulInteger (x, w, zero, w_zero) }}",
         w=w,
         w_zero=w_zero,
     )
@@ -117,7 +117,9 @@ def test_a_dynamically_quantized_layer(device, precision):
     engine, inputs = ingot.build(model, device=device, precision=precision, effort=0), {"x": normal(rng, (2, 9, 1536))}
     low, high = inputs["x"].min(), inputs["x"].max()
     scale = (high - low) / np.float32(255)
-    weights = {t.name: np.frombuffer(t.raw_data, np.int8 if t.data_type == 3 else np.float32) for t in model.graph.initializer}
+    weights = {
+        t.name: np.frombuffer(t.raw_data, np.int8 if t.data_type == 3 else np.float32) for t in model.graph.initializer
+    }
     steps = np.clip(np.round(inputs["x"] / scale) + np.round(-low / scale), 0, 255) - np.round(-low / scale)
     wanted = steps.astype(np.float64) @ weights["w"].reshape(1536, 64) * scale * weights["w_scale"]
     assert_close(engine.run(inputs), [wanted.astype(np.float32)], 1e-5 if precision == "tf32" else 5e-3)

@@ -142,7 +142,8 @@ def test_a_model_by_its_name_on_the_hub(hub, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "words"), [("hf://owner/name", "expected hf://OWNER/NAME/FILE"), ("hf://owner/name/no.onnx", "cannot fetch")]
+    ("name", "words"),
+    [("hf://owner/name", "expected hf://OWNER/NAME/FILE"), ("hf://owner/name/no.onnx", "cannot fetch")],
 )
 def test_a_name_that_is_not_on_the_hub(hub, name, words):
     with pytest.raises(ingot.Error, match=words):

@@ -41,6 +41,7 @@ with np.errstate(invalid="ignore"):
             for source, target in product(("FLOAT", "FLOAT16"), ("INT4", "UINT4", "INT2", "UINT2"))
         }
 
+# These expect the very numbers that NumPy drew.
 OUT_OF_SCOPE = ("bernoulli", "random", "training_dropout")
 NOT_NUMERIC = (onnx.TensorProto.UNDEFINED, onnx.TensorProto.STRING)
 

@@ -14,8 +14,8 @@ from outside import run
 from small_models import check_dense, dense, rows
 
 ENCODER = """(float[batch,length,32] x, int64[batch,length] mask) => (float[batch,length,32] y)
-<int64[4] heads = {0,0,2,16}, int64[3] merged = {0,0,32}, int64[2] axes = {1,2}, int64[1] zero = {0}, float low = {-1e4},
- float one = {1}> {
+<int64[4] heads = {0,0,2,16}, int64[3] merged = {0,0,32}, int64[2] axes = {1,2}, int64[1] zero = {0},
+ float low = {-1e4}, float one = {1}> {
   length = Shape <start = 1, end = 2> (x)  places = Slice (table, zero, length, zero)  placed = Add (x, places)
   q0 = MatMul (placed, w)  q1 = Reshape (q0, heads)  q = Transpose <perm = [0,2,1,3]> (q1)
   k = Transpose <perm = [0,2,3,1]> (q1)
@@ -37,7 +37,10 @@ def encoder():
 
 def sentence(batch, length):
     rng = np.random.default_rng([batch, length])
-    return {"x": normal(rng, (batch, length, 32)), "mask": (np.arange(length) <= rng.integers(length, size=(batch, 1))) * 1}
+    return {
+        "x": normal(rng, (batch, length, 32)),
+        "mask": (np.arange(length) <= rng.integers(length, size=(batch, 1))) * 1,
+    }
 
 
 def plans(engine):
@@ -126,7 +129,10 @@ def test_a_cache_that_starts_empty_and_a_mask_for_all_of_it_share_a_plan(device)
     )
     engine, rng = ingot.build(model, device=device), np.random.default_rng(0)
     steps = ((0, 5), (5, 1), (6, 1), (900, 3))
-    inputs = [{"cache": normal(rng, (2, p, 8)), "x": normal(rng, (2, n, 8)), "mask": normal(rng, (2, p + n, 1))} for p, n in steps]
+    inputs = [
+        {"cache": normal(rng, (2, p, 8)), "x": normal(rng, (2, n, 8)), "mask": normal(rng, (2, p + n, 1))}
+        for p, n in steps
+    ]
     matches(engine, model, inputs)
     assert len(plans(engine)) == 1
 
@@ -229,3 +235,16 @@ def test_dim_on_the_command_line(tmp_path):
         assert "--dim: expected NAME=SIZE" in run(PROGRAM, "inspect", model, "--dim", wrong, status=2)
     printed = run(PROGRAM, "bench", model, "--device", "cpu", "--dim", "batch=3", "--duration", "0.01", "--json")
     assert json.loads(printed)["shapes"]["mask"] == [3, 128]
+
+
+def test_profiles_with_an_open_extent_can_be_checked_and_given_back(device):
+    model = make_model("(float[batch,length] x) => (float[batch,length] y) { y = Relu (x) }")
+    engine = ingot.build(model, device=device, dims={"batch": (1, 2, 4)})
+    assert ingot.check(engine).passed
+    assert ingot.build(model, device=device, shapes=engine.profiles).profiles == engine.profiles
+
+
+def test_bench_times_the_shape_that_the_plan_is_tuned_for(tmp_path):
+    onnx.save(encoder(), tmp_path / "model.onnx")
+    report = json.loads(run(PROGRAM, "bench", tmp_path / "model.onnx", "--device", "cpu", "--duration", "0.01", "--json"))
+    assert report["shapes"] == {"x": [1, 128, 32], "mask": [1, 128]}

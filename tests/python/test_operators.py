@@ -143,12 +143,7 @@ def test_the_table_has_every_operator_and_attribute_from_opset_7_on():
         if onnx.defs.has(name, opset):
             attributes = onnx.defs.get_schema(name, opset).attributes
             missing |= {f"{name}.{key}" for key in attributes if key not in table[name]} if name in table else {name}
-    assert {name for name in missing if not re.search("Random|[Ss]tring", name)} == {
-        "Bernoulli",
-        "ImageDecoder",
-        "Multinomial",
-        "RegexFullMatch",
-    }
+    assert {name for name in missing if not re.search("[Ss]tring", name)} == {"ImageDecoder", "RegexFullMatch"}
 
 
 def test_functions_pass_attributes_on(device):

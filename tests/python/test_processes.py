@@ -43,7 +43,8 @@ def test_a_forked_child_runs_and_builds_with_threads():
     code = """
         def work():
             runs = [is_right(context, 48), is_right(engine, 5), is_right(ingot.build(model, device="cpu"), 7)]
-            return all(runs) and len(os.listdir("/proc/self/task")) >= 3 and in_child(lambda: is_right(engine, 48))
+            has_team = most_threads(lambda: is_right(context, 48)) >= 3
+            return all(runs) and has_team and in_child(lambda: is_right(engine, 48))
 
         print(in_child(work), is_right(context, 48))
     """

@@ -49,7 +49,8 @@ def test_bernoulli_multinomial_and_dropout(device):
     with np.errstate(divide="ignore"):
         inputs = {"p": np.tile(chances, (COUNT, 1, 1)), "logits": np.log(chances) + 500, "x": ZEROS["x"] + 3}
     outputs = drawn(
-        f"""(float[n,2,4] p, float[2,4] logits, float[n] x) => (bool[n,2,4] hits, int64[2,?] picks, float[n] y, bool[n] kept)
+        f"""(float[n,2,4] p, float[2,4] logits, float[n] x)
+        => (bool[n,2,4] hits, int64[2,?] picks, float[n] y, bool[n] kept)
         <float ratio = {{0.25}}, bool training = {{1}}> {{
           hits = Bernoulli <dtype = 9> (p)  picks = Multinomial <sample_size = {COUNT}, dtype = 7> (logits)
           y, kept = Dropout (x, ratio, training)
@@ -57,7 +58,10 @@ def test_bernoulli_multinomial_and_dropout(device):
         device,
         inputs,
     )
-    for shares in (outputs["hits"].mean(0), np.array([np.bincount(row, minlength=4) / COUNT for row in outputs["picks"]])):
+    for shares in (
+        outputs["hits"].mean(0),
+        np.array([np.bincount(row, minlength=4) / COUNT for row in outputs["picks"]]),
+    ):
         np.testing.assert_allclose(shares, chances, atol=0.01)
         np.testing.assert_array_equal(shares == 0, chances == 0)
     assert outputs["kept"].mean() == pytest.approx(0.75, abs=0.01)
@@ -78,7 +82,9 @@ def test_a_seed_repeats_every_contexts_runs_on_any_device(device, tmp_path):
     engine = ingot.build(make_model(NOISE), device=device, seed=7)
     wanted = two_runs(engine)
     np.testing.assert_array_equal(two_runs(ingot.deserialize(engine.serialize())), wanted)
-    np.testing.assert_allclose(two_runs(ingot.build(make_model(NOISE), device="cpu", seed=7, threads=1)), wanted, atol=1e-4)
+    np.testing.assert_allclose(
+        two_runs(ingot.build(make_model(NOISE), device="cpu", seed=7, threads=1)), wanted, atol=1e-4
+    )
     assert_independent(*wanted, *two_runs(ingot.build(make_model(NOISE), device=device, seed=8)))
 
     onnx.save(make_model(NOISE), tmp_path / "model.onnx")
@@ -128,3 +134,15 @@ def test_check_compares_the_same_draws():
 def test_a_wrong_seed(seed):
     with pytest.raises(ingot.Error, match="expected a seed from 0"):
         ingot.build(make_model(NOISE), seed=seed)
+
+
+def test_runs_with_and_without_an_optional_input_draw_different_numbers(device):
+    text = "(float[n] x, float[1] s) => (float[n] y) { a = RandomNormalLike (x)  y = Mul (a, s) }"
+    context = ingot.build(make_model(text, s=np.float32([1])), device=device, seed=1).context()
+    given = ZEROS | {"s": np.float32([1])}
+    assert_independent(*(context.run(inputs)["y"] for inputs in (ZEROS, given, ZEROS, given)))
+
+
+def test_check_does_not_hold_dropout_to_the_peers_numbers():
+    text = "(float[50] x) => (float[50] y) <float ratio = {0.5}, bool trains = {1}> { y = Dropout (x, ratio, trains) }"
+    assert ingot.check(make_model(text)).passed

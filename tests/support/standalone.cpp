@@ -127,6 +127,12 @@ void repetition(Builder& b) {
   output(b, b.add(op::Stack{0, DType::F32, {total}}, {repeat}));
 }
 
+/// Without a seed, the words of every run are the evaluator's.
+void draws(Builder& b) {
+  const ValueId words = b.add(op::Cast{DType::F32}, {b.add(op::Draw{})});
+  output(b, b.map(Fn::Add, {b.input("x", {DType::F32, {2}}), words}));
+}
+
 StandaloneCase make_case(std::string name, void (*build)(Builder&)) {
   StandaloneCase result{std::move(name)};
   Builder builder(result.graph);
@@ -145,7 +151,8 @@ const std::vector<StandaloneCase>& standalone_cases() {
                                                  make_case("recurrences", recurrences),
                                                  make_case("selections", selections),
                                                  make_case("branches", branches),
-                                                 make_case("repetition", repetition)};
+                                                 make_case("repetition", repetition),
+                                                 make_case("draws", draws)};
   return cases;
 }
 

@@ -34,7 +34,14 @@ double default_tolerance(Precision precision, const onnx::ModelDef& model) {
 bool draws_random_numbers(const onnx::ModelDef& model) {
   constexpr std::array kTypes = {"Bernoulli",        "Multinomial",   "RandomNormal",
                                  "RandomNormalLike", "RandomUniform", "RandomUniformLike"};
-  return std::ranges::any_of(kTypes, [&](const char* type) { return onnx::uses(model, type); });
+  bool draws = false;
+  onnx::visit_nodes(model, [&](const onnx::NodeDef& node, const std::string&) {
+    draws |= std::ranges::count(kTypes, node.type) > 0;
+    if (node.type != "Dropout" || node.inputs.size() < 3 || node.inputs[2].empty()) return;
+    const auto is_training = model.graph.initializers.find(node.inputs[2]);
+    draws |= is_training == model.graph.initializers.end() || as_double(element(is_training->second.get(), 0)) != 0;
+  });
+  return draws;
 }
 
 void check_settings(const Settings& settings) {

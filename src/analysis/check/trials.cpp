@@ -32,7 +32,11 @@ Shapes shapes_at(const std::vector<TensorInfo>& inputs, const Profile& profile, 
   std::map<std::string, int64_t> named;
   for (const TensorInfo& input : inputs) {
     if (!profile.contains(input.name)) continue;
-    const Dims& dims = shapes[input.name] = profile.at(input.name).*end;
+    const ShapeRange& range = profile.at(input.name);
+    Dims& dims = shapes[input.name] = range.*end;
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      if (range.max[axis] == Range::kUnbounded) dims[axis] = range.opt[axis];
+    }
     for (size_t axis = 0; input.shape && axis < dims.size(); ++axis) named[input.shape->at(axis).name] = dims[axis];
   }
   for (const TensorInfo& input : inputs) {

@@ -89,8 +89,9 @@ BlockPrograms block_programs(const Attention& a, int64_t rows, std::vector<Buffe
   if (a.keys() == 0) return {.epilogue = tiled(last.b.finish())};
   const Reg logit = logits.run(a.logits, logits.element(kSums), false, buffers);
   const Reg probability = weights.element(kSums), weight = weights.run(a.weights, probability, false, buffers);
-  return {tiled(logits.store(logit, kScores)), tiled(weights.store(weight, kScores)), tiled(last.b.finish()),
-          weight != probability};
+  const bool has_weights = weight != probability;
+  return {tiled(logits.store(logit, kScores)), has_weights ? tiled(weights.store(weight, kScores)) : TileProgram(),
+          tiled(last.b.finish()), has_weights};
 }
 
 class AttentionRoutine final : public Routine {
@@ -101,7 +102,7 @@ class AttentionRoutine final : public Routine {
         q_(attention.q, heads_, sizes),
         k_(attention.k, heads_, sizes),
         v_(attention.v, heads_, sizes),
-        most_rows_(std::clamp(kBlockScores / (v_.rows + 1), 4 * kPanelRows, 16 * kPanelRows)),
+        most_rows_(std::clamp(kBlockScores / (v_.rows + 1), 4 * kPanelRows, 24 * kPanelRows)),
         rows_(std::min(round_up(ceil_div(q_.rows, ceil_div(q_.rows, most_rows_)), kPanelRows), q_.rows)),
         blocks_(ceil_div(q_.rows, rows_)),
         threads_(static_cast<int>(std::min<int64_t>(thread_count(), heads_ * blocks_))) {

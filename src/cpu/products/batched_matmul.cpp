@@ -18,9 +18,7 @@ class BatchedRoutine final : public Routine {
         a_(task.a, matrices_, sizes),
         b_(task.b, matrices_, sizes),
         panels_(ceil_div(b_.columns, kernel_.width())),
-        threads_(static_cast<double>(matrices_ * a_.rows) * static_cast<double>(b_.rows * b_.columns) < kParallelWork
-                     ? 1
-                     : thread_count()),
+        threads_(threads_for(static_cast<double>(matrices_ * a_.rows) * static_cast<double>(b_.rows * b_.columns))),
         blocks_(row_blocks(a_.rows, kBlockRows, matrices_ * panels_, threads_)) {}
 
   size_t workspace_bytes() const override { return threads_ * worker_floats() * sizeof(float); }
@@ -47,9 +45,6 @@ class BatchedRoutine final : public Routine {
 
  private:
   static constexpr int64_t kBlockRows = 48 * kPanelRows;
-  /// Fewer multiply-adds than this take less time than waking the team.
-  static constexpr double kParallelWork = 1 << 16;
-
   bool copies() const { return a_.column_stride != 1; }
   int64_t worker_floats() const {
     return round_up((kBlockRows + b_.rows) * kernel_.width() + (copies() ? std::min(kBlockRows, a_.rows) * b_.rows : 0),

@@ -80,7 +80,7 @@ class DirectRoutine final : public Routine {
     double work = 0;
     for (const ConvRows::Phase& phase : rows_.phases())
       work += static_cast<double>(phase.rows) * static_cast<double>(phase.taps * c_.inputs * panels_ * width_);
-    threads_ = work < kParallelWork ? 1 : thread_count();
+    threads_ = threads_for(work);
     // A block's pixels, or its gathered rows, stay in the second-level cache.
     const int64_t row_bytes = c_.taps * 16 + (method_ == Method::Gathered || method_ == Method::Bytes ? depth_ * 4 : 0);
     most_rows_ = std::clamp(kBlockBytes / row_bytes, 2 * kPanelRows, 24 * kPanelRows);
@@ -116,9 +116,6 @@ class DirectRoutine final : public Routine {
 
  private:
   static constexpr int64_t kBlockBytes = 256 << 10;
-  /// Fewer multiply-adds than this take less time than waking the team.
-  static constexpr double kParallelWork = 1 << 16;
-
   /// A thread's own arrays.
   struct Space {
     Space(const DirectRoutine& routine, std::byte* memory)

@@ -28,8 +28,7 @@ class IntegerRoutine final : public Routine {
         row_stride_(product.a.strides[0].evaluate(sizes)),
         words_(ceil_div(depth_, kernel_.terms)),
         panels_(ceil_div(columns_, width_)),
-        threads_(static_cast<double>(rows_) * static_cast<double>(depth_ * columns_) < kParallelWork ? 1
-                                                                                                     : thread_count()),
+        threads_(threads_for(static_cast<double>(rows_) * static_cast<double>(depth_ * columns_))),
         blocks_(row_blocks(rows_, kBlockRows, panels_, threads_)) {
     const Dims strides = evaluate(product.b.strides, sizes);
     const std::string form = fmt::format("words of {} from {} {} by {}, signed {}", kernel_.terms, to_string(strides),
@@ -50,19 +49,23 @@ class IntegerRoutine final : public Routine {
         const int64_t block = item / panels_, first = rows_ * block / blocks_, column = item % panels_ * width_;
         const int64_t count = rows_ * (block + 1) / blocks_ - first;
         const uint8_t* const from = static_cast<const uint8_t*>(addresses[left_]) + start_ + first * row_stride_;
-        for (int64_t row = 0; row < count && (item == begin || column == 0); ++row)
+        for (int64_t row = 0; row < count && !is_packed_ && (item == begin || column == 0); ++row)
           kernel_.set_terms(rows + row * words_, 0, from + row * row_stride_, depth_, is_signed_);
-        kernel_.multiply(sums, rows, weights_ + column * (words_ + 1), count, words_);
-        floats_.finish(outlet_at(finish_, addresses, first * columns_ + column, column), columns_, sums, count,
-                       std::min(width_, columns_ - column));
+        const Outlet outlet = outlet_at(finish_, addresses, first * columns_ + column, column);
+        const int64_t columns = std::min(width_, columns_ - column);
+        // The rows of the result lie too far apart for the processor to foresee.
+        for (int64_t row = 0; row < count; ++row) {
+          for (int64_t n = 0; n < columns; n += kLineFloats) __builtin_prefetch(outlet.output + row * columns_ + n, 1);
+        }
+        const int32_t* const left = is_packed_ ? reinterpret_cast<const int32_t*>(from) : rows;
+        kernel_.multiply(sums, left, weights_ + column * (words_ + 1), count, words_);
+        floats_.finish(outlet, columns_, sums, count, columns);
       }
     });
   }
 
  private:
-  static constexpr int64_t kBlockRows = 144;
-  /// Fewer multiply-adds than this take less time than waking the team.
-  static constexpr double kParallelWork = 1 << 18;
+  static constexpr int64_t kBlockRows = 144, kLineFloats = 16;
 
   size_t worker_bytes() const { return round_up(kBlockRows * (width_ + words_) * 4, 64); }
 
@@ -88,6 +91,9 @@ class IntegerRoutine final : public Routine {
   const int64_t rows_, depth_, columns_, start_, row_stride_, words_, panels_;
   const int threads_;
   const int64_t blocks_;
+  /// Whether the left operand already lies as the kernel's words.
+  const bool is_packed_ =
+      kernel_.terms == 4 && !is_signed_ && row_stride_ == words_ * 4 && depth_ % 4 == 0 && start_ % 4 == 0;
   const int32_t* weights_ = nullptr;
 };
 

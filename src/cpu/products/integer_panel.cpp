@@ -39,12 +39,14 @@ HWY_INLINE V add_products(V sum, V left, V right) {
 }
 
 template <bool kVnni, int kRows>
-void multiply_words(float* sums, const int32_t* start, const int32_t* left, const int32_t* panel, int64_t words) {
+void multiply_words(float* sums, const int32_t* start, const int32_t* left, const int32_t* panel, int64_t words,
+                    uintptr_t ahead, int64_t ahead_step) {
   const Words d;
   V low[kRows], high[kRows];
 #pragma GCC unroll 12
   for (int r = 0; r < kRows; ++r) low[r] = hn::LoadU(d, start), high[r] = hn::LoadU(d, start + kLanes);
-  for (int64_t k = 0; k < words; ++k, panel += kWidth) {
+  for (int64_t k = 0; k < words; ++k, panel += kWidth, ahead += ahead_step) {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);  // NOLINT(performance-no-int-to-ptr)
     const V low_weights = hn::LoadU(d, panel), high_weights = hn::LoadU(d, panel + kLanes);
 #pragma GCC unroll 12
     for (int r = 0; r < kRows; ++r) {
@@ -66,13 +68,16 @@ constexpr auto by_rows(std::index_sequence<kCounts...>) {
   return std::array{multiply_words<kVnni, kCounts + 1>...};
 }
 
+/// Each pass prefetches a share of the panel that follows. That may pass the end of the weights, so it is no pointer.
 template <bool kVnni>
 void multiply_integers(float* sums, const int32_t* left, const int32_t* panel, int64_t rows, int64_t words) {
   static constexpr auto kByRows = by_rows<kVnni>(std::make_index_sequence<kMostRows>());
   const int64_t passes = (rows + kMostRows - 1) / kMostRows;
-  for (int64_t pass = 0; pass < passes; ++pass) {
+  const int64_t step = (kWidth * 4 + passes - 1) / passes;
+  auto ahead = reinterpret_cast<uintptr_t>(panel + (words + 1) * kWidth);
+  for (int64_t pass = 0; pass < passes; ++pass, ahead += step * words) {
     const int64_t first = rows * pass / passes, count = rows * (pass + 1) / passes - first;
-    kByRows[count - 1](sums + first * kWidth, panel, left + first * words, panel + kWidth, words);
+    kByRows[count - 1](sums + first * kWidth, panel, left + first * words, panel + kWidth, words, ahead, step);
   }
 }
 

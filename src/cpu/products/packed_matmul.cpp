@@ -16,8 +16,6 @@ namespace ingot::cpu::packed_matmul {
 namespace {
 
 constexpr int64_t kBlockRows = 24 * kPanelRows;
-/// Fewer multiply-adds than this take less time than waking the team.
-constexpr double kParallelWork = 1 << 16;
 /// A tile is long in the direction that the weights lie in, and its floats fit a core's second-level cache.
 constexpr int64_t kTileFloats = 32768, kWideTileColumns = kTileFloats / kPanelDepth;
 
@@ -59,8 +57,7 @@ class PackedRoutine final : public Routine {
         columns_(product.epilogue.axes.back().extent.evaluate(sizes)),
         row_stride_(product.a.strides[0].evaluate(sizes)),
         panels_(ceil_div(columns_, kernel_.width())),
-        threads_(static_cast<double>(rows_) * static_cast<double>(depth_ * columns_) < kParallelWork ? 1
-                                                                                                     : thread_count()),
+        threads_(threads_for(static_cast<double>(rows_) * static_cast<double>(depth_ * columns_))),
         blocks_(row_blocks(rows_, kBlockRows, panels_, threads_)) {
     if (!product.keeps_panels) return;
     kept_ = static_cast<const float*>(cache.packed(product.parts[0].values.buffer, form_of(product.parts, cache),

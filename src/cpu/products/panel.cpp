@@ -160,7 +160,32 @@ void multiply_taps(const TapProduct& whole) {
   }
 }
 
+/// Of a whole panel, whose channels' terms stay in registers.
+void finish_panel(const Outlet& to, int64_t stride, const float* sums, int64_t rows) {
+  const Floats d;
+  V shift[2], scale[2], bias[2];
+  for (int k = 0; k < 2; ++k) {
+    shift[k] = to.shift ? hn::LoadU(d, to.shift + k * kLanes) : hn::Zero(d);
+    scale[k] = to.scale ? hn::LoadU(d, to.scale + k * kLanes) : hn::Set(d, 1);
+    bias[k] = to.bias ? hn::LoadU(d, to.bias + k * kLanes) : hn::Set(d, -0.0F);
+  }
+  float* const output = to.output;
+  const float* const residual = to.residual;
+  const bool relu = to.relu;
+  for (int64_t r = 0; r < rows; ++r) {
+#pragma GCC unroll 2
+    for (int k = 0; k < 2; ++k) {
+      const int64_t at = r * stride + k * kLanes;
+      V sum = hn::Add(hn::Mul(hn::Sub(hn::LoadU(d, sums + r * kWidth + k * kLanes), shift[k]), scale[k]), bias[k]);
+      if (residual) sum = hn::Add(sum, hn::LoadU(d, residual + at));
+      if (relu) sum = hn::IfThenZeroElse(hn::Le(sum, hn::Zero(d)), sum);
+      hn::StoreU(sum, d, output + at);
+    }
+  }
+}
+
 void finish(Outlet to, int64_t stride, const float* sums, int64_t rows, int64_t columns) {
+  if (columns == kWidth) return finish_panel(to, stride, sums, rows);
   const Floats d;
   for (int64_t r = 0; r < rows; ++r, sums += kWidth) {
     int64_t n = 0;

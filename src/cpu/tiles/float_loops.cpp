@@ -1,6 +1,7 @@
 // Highway compiles this file once for each target. The polynomials are minimax fits over the ranges that they serve.
 #include "cpu/tiles/float_loops.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 
@@ -58,6 +59,13 @@ HWY_INLINE V exp(V x) {
   return hn::IfThenZeroElse(vanishes, result);
 }
 
+/// 2^x for x from -126 to 0, to 2e-7: half the work of `exp`, for terms that are added to something larger.
+HWY_INLINE V exp2_of_negative(V x) {
+  const V shift = splat(0x1.8p23f + 127), shifted = hn::Add(x, shift), r = hn::Sub(x, hn::Sub(shifted, shift));
+  const V near_one = polynomial(r, 0.00132647242f, 0.00967151324f, 0.0555073376f, 0.240222421f, 0.693146978f, 1.0f);
+  return hn::Mul(near_one, hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(Ints(), shifted))));
+}
+
 HWY_INLINE V tanh(V x) {
   const V a = at_most(hn::Abs(x), 10.0f), square = hn::Mul(a, a), one = splat(1);
   const V series = polynomial(square, -0.00571703678f, 0.0206505787f, -0.0537434965f, 0.133314908f, -0.333332837f);
@@ -70,9 +78,10 @@ HWY_INLINE V erf(V x) {
   const V a = at_most(hn::Abs(x), 4.0f), one = splat(1);
   const V series = polynomial(hn::Mul(a, a), 7.8891193e-05f, -0.000802084105f, 0.00518953521f, -0.0268544443f,
                               0.112836003f, -0.37612626f, 0.128379166f);
-  const V log_erfc = polynomial(hn::Sub(a, one), 0.000133162132f, -0.00160284631f, 0.00956705399f, -0.0413041227f,
-                                -0.843167126f, -2.63896275f, -1.84960556f);
-  return hn::CopySign(hn::IfThenElse(hn::Lt(a, one), hn::MulAdd(series, a, a), hn::Sub(one, exp(log_erfc))), x);
+  const V log2_erfc = polynomial(hn::Sub(a, one), 0.000192112347f, -0.00231241842f, 0.0138023413f, -0.059589253f,
+                                 -1.21643303f, -3.80721847f, -2.66841677f);
+  return hn::CopySign(
+      hn::IfThenElse(hn::Lt(a, one), hn::MulAdd(series, a, a), hn::Sub(one, exp2_of_negative(log2_erfc))), x);
 }
 
 HWY_INLINE V sigmoid(V x) {
@@ -99,6 +108,8 @@ HWY_INLINE V patched(V x, hn::Mask<Floats> is_served, V result, const Exact& exa
 
 /// Highway's sine and cosine keep to 3 ULP up to 39000.
 HWY_INLINE hn::Mask<Floats> is_small_angle(V x) { return hn::Lt(hn::Abs(x), splat(39000)); }
+/// Highway's loses a zero's sign.
+HWY_INLINE V sin(V x) { return hn::IfThenElse(hn::Eq(x, splat(0)), x, hn::Sin(Floats(), x)); }
 HWY_INLINE hn::Mask<Floats> is_normal(V x) { return hn::And(hn::Ge(x, splat(0x1p-126f)), hn::Lt(x, splat(INFINITY))); }
 
 template <Fn kFn>
@@ -113,7 +124,7 @@ HWY_INLINE V compute(V a, V b) {
     case Fn::Sqrt: return hn::Sqrt(a);
     case Fn::Exp: return exp(a);
     case Fn::Log: return patched(a, is_normal(a), hn::Log(Floats(), a), [](float x) { return std::log(x); });
-    case Fn::Sin: return patched(a, is_small_angle(a), hn::Sin(Floats(), a), [](float x) { return std::sin(x); });
+    case Fn::Sin: return patched(a, is_small_angle(a), sin(a), [](float x) { return std::sin(x); });
     case Fn::Cos: return patched(a, is_small_angle(a), hn::Cos(Floats(), a), [](float x) { return std::cos(x); });
     case Fn::Tanh: return tanh(a);
     case Fn::Erf: return erf(a);
@@ -260,19 +271,43 @@ void reduce_rows(void* out, const void* in, size_t rows, size_t length) {
   }
 }
 
+/// exp(x - peak). Lanes that give next to 0 are kept out of the arithmetic, as in `exp`.
+HWY_INLINE V softmax_term(V x, V peak) {
+  const V power = hn::Mul(hn::Sub(x, peak), splat(1.44269504f));
+  const auto vanishes = hn::Lt(power, splat(-125));
+  return hn::IfThenZeroElse(vanishes, exp2_of_negative(hn::IfThenZeroElse(vanishes, power)));
+}
+
+/// Each stage takes several rows, so that one row's sum across lanes overlaps the next row's work. A peak may miss a
+/// NaN, which still reaches the whole row through the sum.
 void softmax(float* out, const float* in, size_t rows, size_t length) {
-  const size_t lanes = hn::Lanes(Floats()), whole = length / lanes * lanes, rest = length - whole;
-  for (size_t row = 0; row < rows; ++row, in += length, out += length) {
-    const V peak = splat(reduce_row<Fn::Max>(in, length));
-    for (size_t i = 0; i < whole; i += lanes) hn::StoreU(exp(hn::Sub(load(in + i), peak)), Floats(), out + i);
-    if (rest > 0) store_tail(exp(hn::Sub(load_tail(in + whole, rest, 0), peak)), out + whole, rest);
-  }
-  // In a pass of its own, so that no load waits for the store just before it.
-  out -= rows * length;
-  for (size_t row = 0; row < rows; ++row, out += length) {
-    const V share = splat(1 / reduce_row<Fn::Add>(out, length));
-    for (size_t i = 0; i < whole; i += lanes) hn::StoreU(hn::Mul(load(out + i), share), Floats(), out + i);
-    if (rest > 0) store_tail(hn::Mul(load_tail(out + whole, rest, 0), share), out + whole, rest);
+  constexpr size_t kRows = 8;
+  const Floats d;
+  const size_t lanes = hn::Lanes(d), whole = length / lanes * lanes, rest = length - whole;
+  for (size_t count = 0; rows > 0; rows -= count, in += count * length, out += count * length) {
+    V peaks[kRows], totals[kRows];
+    count = std::min(rows, kRows);
+    for (size_t r = 0; r < count; ++r) {
+      V peak = load_tail(in + r * length + whole, rest, -INFINITY);
+      for (size_t i = 0; i < whole; i += lanes) peak = hn::Max(peak, load(in + r * length + i));
+      peaks[r] = hn::MaxOfLanes(d, peak);
+    }
+    for (size_t r = 0, at = 0; r < count; ++r, at += length) {
+      V total = hn::Zero(d);
+      for (size_t i = at; i < at + whole; i += lanes) {
+        const V term = softmax_term(load(in + i), peaks[r]);
+        hn::StoreU(term, d, out + i);
+        total = hn::Add(total, term);
+      }
+      const V last = softmax_term(load_tail(in + at + whole, rest, -INFINITY), peaks[r]);
+      store_tail(last, out + at + whole, rest);
+      totals[r] = hn::SumOfLanes(d, hn::Add(total, last));
+    }
+    for (size_t r = 0, at = 0; r < count; ++r, at += length) {
+      const V share = hn::Div(splat(1), totals[r]);
+      for (size_t i = at; i < at + whole; i += lanes) hn::StoreU(hn::Mul(load(out + i), share), d, out + i);
+      store_tail(hn::Mul(load_tail(out + at + whole, rest, 0), share), out + at + whole, rest);
+    }
   }
 }
 

@@ -11,7 +11,7 @@ namespace ingot::cpu {
 constexpr int kTileRank = 3;
 /// The dimension along which a tile's elements are neighbours.
 constexpr int kLanes = kTileRank - 1;
-constexpr int64_t kTilePoints = 1024;
+constexpr int64_t kTilePoints = 2048;
 /// A row shorter than this costs more to set up than to copy.
 constexpr int64_t kShortRow = 8;
 
