@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
+
 import ingot
 from hub_forms import EIGHT_BIT_FORMS, FORMS
 from hub_models import MODELS, Array, Feed
@@ -33,13 +35,16 @@ def first_output(engine: ingot.Engine) -> Runner:
     return lambda feed: next(iter(engine.run(feed).values()))
 
 
-def timed(run: Runner, feeds: list[Feed]) -> tuple[float, list[Array]]:
-    """The mean milliseconds of all runs but the first, and their results."""
+def timed(run: Runner, feeds: list[Feed]) -> tuple[list[float], list[Array]]:
+    """The milliseconds of all runs but the first, and their results."""
     time.sleep(SPIN_SECONDS)
     run(feeds[0])
-    start = time.perf_counter()
-    results = [run(feed) for feed in feeds[1:]]
-    return 1e3 * (time.perf_counter() - start) / len(results), results
+    times, results = [], []
+    for feed in feeds[1:]:
+        start = time.perf_counter()
+        results.append(run(feed))
+        times.append(1e3 * (time.perf_counter() - start))
+    return times, results
 
 
 def fetched(name: str, folder: Path) -> Path:
@@ -51,22 +56,22 @@ def compare(name: str, folder: Path, device: str, threads: int, rounds: int) -> 
     """A row of the table, and whether the results are right. Each round loads both runtimes anew."""
     model, path = ALL[name], fetched(name, folder)
     feeds = list(model.feeds())
-    figures = []
+    times, builds = [], []
     for _ in range(rounds):
         start = time.perf_counter()
         engine = ingot.build(path, device=device, threads=threads if device == "cpu" else None)
-        build_seconds = time.perf_counter() - start
-        ms, results = timed(first_output(engine), feeds)
-        peer_ms, peer_results = timed(onnx_runtime(path, threads), feeds)
-        figures.append((ms, peer_ms, build_seconds))
-    ms, peer_ms, build_seconds = map(statistics.median, zip(*figures, strict=True))
+        builds.append(time.perf_counter() - start)
+        own_times, results = timed(first_output(engine), feeds)
+        peer_times, peer_results = timed(onnx_runtime(path, threads), feeds)
+        times.append((own_times, peer_times))
+    ms, peer_ms = np.min(times, axis=0).mean(axis=1)
     if name in EIGHT_BIT_FORMS:
         exact = timed(onnx_runtime(fetched("minilm", folder), threads), feeds)[1]
         own, peers = (statistics.fmean(map(model.error, side, exact)) for side in (results, peer_results))
         error = own / peers
     else:
         error = model.pooled(map(model.error, results, peer_results))
-    row = f"{ms:>10.1f}{peer_ms:>14.1f}{peer_ms / ms:>10.2f}{error:>10.2g}{build_seconds:>10.1f}"
+    row = f"{ms:>10.1f}{peer_ms:>14.1f}{peer_ms / ms:>10.2f}{error:>10.2g}{min(builds):>10.1f}"
     return f"{row}{len(engine.describe()['plans']):>7}", error <= model.tolerance
 
 
@@ -75,7 +80,7 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", choices=ALL, default=list(ALL), metavar="NAME", help=", ".join(ALL))
     parser.add_argument("--threads", nargs="+", type=int, default=sorted({1, len(os.sched_getaffinity(0))}))
     parser.add_argument("--device", default="cpu", help="Ingot's; ONNX Runtime stays on the CPU")
-    parser.add_argument("--rounds", type=int, default=3, help="the times are the medians of so many")
+    parser.add_argument("--rounds", type=int, default=3, help="each shape counts with its least time in so many")
     parser.add_argument("--folder", type=Path, help="keep the exported models here")
     arguments = parser.parse_args()
     print(f"{'threads':>26}{'Ingot, ms':>10}{'ONNX Runtime':>14}{'speed-up':>10}{'error':>10}{'build, s':>10}  plans")

@@ -97,6 +97,14 @@ Tensor converted(const Tensor& tensor, DType to) {
     convert_all<float, uint16_t>(tensor, result, from == DType::F16 ? half_to_float : bfloat_to_float);
   } else if (from == DType::I8 && to == DType::F32) {
     convert_all<float, int8_t>(tensor, result, [](int8_t v) { return v; });
+  } else if (from == DType::U8 && to == DType::F32) {
+    convert_all<float, uint8_t>(tensor, result, [](uint8_t v) { return v; });
+  } else if (from == DType::I8 && to == DType::I32) {
+    convert_all<int32_t, int8_t>(tensor, result, [](int8_t v) { return v; });
+  } else if (from == DType::U8 && to == DType::I32) {
+    convert_all<int32_t, uint8_t>(tensor, result, [](uint8_t v) { return v; });
+  } else if (from == DType::I32 && to == DType::F32) {
+    convert_all<float, int32_t>(tensor, result, [](int32_t v) { return static_cast<float>(v); });
   } else if (from == DType::F32 && to == DType::I8) {
     convert_all<uint8_t, float>(tensor, result, [&](float v) {
       return std::abs(v) <= INT16_MAX ? static_cast<int64_t>(v) : std::get<int64_t>(convert(double{v}, from, to));

@@ -246,5 +246,7 @@ def test_profiles_with_an_open_extent_can_be_checked_and_given_back(device):
 
 def test_bench_times_the_shape_that_the_plan_is_tuned_for(tmp_path):
     onnx.save(encoder(), tmp_path / "model.onnx")
-    report = json.loads(run(PROGRAM, "bench", tmp_path / "model.onnx", "--device", "cpu", "--duration", "0.01", "--json"))
+    report = json.loads(
+        run(PROGRAM, "bench", tmp_path / "model.onnx", "--device", "cpu", "--duration", "0.01", "--json")
+    )
     assert report["shapes"] == {"x": [1, 128, 32], "mask": [1, 128]}

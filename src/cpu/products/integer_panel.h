@@ -16,10 +16,10 @@ struct IntegerKernel {
 
   /// Puts the weight of term `k` into a column of a panel that began as zeros.
   void set_weight(int32_t* column, int64_t width, int64_t k, int8_t weight, bool are_rows_signed) const {
-    const int64_t bits = 32 / terms;
+    const int64_t bits = terms == 4 ? 8 : 16;
     if (are_rows_signed) column[0] -= 128 * weight;
     const uint32_t own = static_cast<uint32_t>(int32_t{weight}) & ((1U << bits) - 1);
-    column[(1 + k / terms) * width] |= static_cast<int32_t>(own << (k % terms * bits));
+    column[(1 + k * bits / 32) * width] |= static_cast<int32_t>(own << (k * bits % 32));
   }
 };
 

@@ -202,6 +202,23 @@ void round_to_levels(void* out, const void* const* in, size_t count) {
   for (size_t i = 0; i < count; ++i) y[i] = nearest_level(kLevels, x[i]);
 }
 
+template <DType kLevels>
+void quantize(void* out, const void* const* in, size_t count) {
+  auto* y = static_cast<uint8_t*>(out);
+  const auto* x = static_cast<const float*>(in[0]);
+  const hn::Rebind<uint8_t, Floats> bytes;
+  const V lowest = splat(lowest_level(kLevels)), highest = splat(highest_level(kLevels));
+  size_t i = 0;
+  for (const size_t lanes = hn::Lanes(Floats()); i + lanes <= count; i += lanes) {
+    const V inside = hn::Min(hn::IfThenElse(hn::Gt(load(x + i), lowest), load(x + i), lowest), highest);
+    const auto low_bits = hn::And(hn::BitCast(Ints(), hn::Add(inside, splat(0x1.8p23F))), hn::Set(Ints(), 0xFF));
+    hn::StoreU(hn::DemoteTo(bytes, low_bits), bytes, y + i);
+  }
+  for (; i < count; ++i) y[i] = static_cast<uint8_t>(static_cast<int>(nearest_level(kLevels, x[i])));
+}
+
+Loop find_quantization(DType levels) { return levels == DType::U8 ? quantize<DType::U8> : quantize<DType::I8>; }
+
 void widen_bfloats(void* out, const void* const* in, size_t count) {
   auto* y = static_cast<uint32_t*>(out);
   const auto* x = static_cast<const uint16_t*>(in[0]);
@@ -249,18 +266,23 @@ HWY_INLINE float reduce_row(const float* x, size_t length) {
   constexpr float kIdentity = kFn == Fn::Add ? 0 : kFn == Fn::Min ? INFINITY : -INFINITY;
   const size_t lanes = hn::Lanes(Floats());
   V a = splat(kIdentity), b = a, c = a, d = a;
+  auto has_nan = hn::FirstN(Floats(), 0);  // apart from the extremes, whose chains it would lengthen
+  const auto take = [&](V& into, V term) HWY_ATTR {
+    if (kFn != Fn::Add) has_nan = hn::Or(has_nan, hn::IsNaN(term));
+    into = kFn == Fn::Add ? hn::Add(into, term) : kFn == Fn::Min ? hn::Min(into, term) : hn::Max(into, term);
+  };
   size_t i = 0;
   for (; i + 4 * lanes <= length; i += 4 * lanes) {
-    a = compute<kFn>(a, load(x + i));
-    b = compute<kFn>(b, load(x + i + lanes));
-    c = compute<kFn>(c, load(x + i + 2 * lanes));
-    d = compute<kFn>(d, load(x + i + 3 * lanes));
+    take(a, load(x + i));
+    take(b, load(x + i + lanes));
+    take(c, load(x + i + 2 * lanes));
+    take(d, load(x + i + 3 * lanes));
   }
-  for (; i + lanes <= length; i += lanes) a = compute<kFn>(a, load(x + i));
-  if (i < length) b = compute<kFn>(b, load_tail(x + i, length - i, kIdentity));
+  for (; i + lanes <= length; i += lanes) take(a, load(x + i));
+  if (i < length) take(b, load_tail(x + i, length - i, kIdentity));
   const V all = compute<kFn>(compute<kFn>(a, b), compute<kFn>(c, d));
   if (kFn == Fn::Add) return hn::GetLane(hn::SumOfLanes(Floats(), all));
-  if (!hn::AllFalse(Floats(), hn::IsNaN(all))) return NAN;
+  if (!hn::AllFalse(Floats(), has_nan)) return NAN;
   return hn::GetLane(kFn == Fn::Min ? hn::MinOfLanes(Floats(), all) : hn::MaxOfLanes(Floats(), all));
 }
 
@@ -407,6 +429,7 @@ HWY_EXPORT(find_function);
 HWY_EXPORT(find_conversion);
 HWY_EXPORT(find_reduction);
 HWY_EXPORT(find_integer_conversion);
+HWY_EXPORT(find_quantization);
 HWY_EXPORT(softmax);
 HWY_EXPORT(target_name);
 
@@ -414,6 +437,7 @@ Loop float_loop(Fn fn) { return HWY_DYNAMIC_DISPATCH(find_function)(fn); }
 Loop narrow_float_loop(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_conversion)(from, to); }
 RowReduction float_row_reduction(Fn combine) { return HWY_DYNAMIC_DISPATCH(find_reduction)(combine); }
 Loop integer_conversion_loop(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_integer_conversion)(from, to); }
+Loop quantization_loop(DType levels) { return HWY_DYNAMIC_DISPATCH(find_quantization)(levels); }
 void softmax_rows(float* out, const float* in, size_t rows, size_t length) {
   HWY_DYNAMIC_DISPATCH(softmax)(out, in, rows, length);
 }

@@ -20,6 +20,9 @@ const char* vector_isa();
 /// Between fp32 and the integers of 8 and 32 bits; null for other types.
 Loop integer_conversion_loop(DType from, DType to);
 
+/// From fp32 to the nearest int8 or uint8 level.
+Loop quantization_loop(DType levels);
+
 /// Of dense rows, which are not empty. `out` may be `in`.
 void softmax_rows(float* out, const float* in, size_t rows, size_t length);
 

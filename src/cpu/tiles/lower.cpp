@@ -1,4 +1,5 @@
 // Turns a loop program's instructions into tile operations.
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -65,7 +66,9 @@ class Lowering {
       case Opcode::Literal: return literal(in.dtype, in.literal);
       case Opcode::Index: return cast(integer(in.expr), in.dtype);
       case Opcode::Load: return load(in);
-      case Opcode::Apply: return in.fn == Fn::Pow ? power(args[0], args[1]) : apply(in.fn, args);
+      case Opcode::Apply:
+        if (const auto levels = only_levels(in)) return map(Elementwise::quantization(*levels), *levels, args);
+        return in.fn == Fn::Pow ? power(args[0], args[1]) : apply(in.fn, args);
       case Opcode::Cast: return cast(checked_cast(in, args[0], in.to), in.dtype);
       case Opcode::Bind: return bind(in, args[0]);
       case Opcode::Reduce: return reduce(in, args[0]);
@@ -73,6 +76,17 @@ class Lowering {
       case Opcode::Accumulator: break;
     }
     internal_error("an epilogue cannot run on its own");
+  }
+
+  /// The 8-bit integer type that the instruction rounds to, if its result is only ever converted to that type.
+  std::optional<DType> only_levels(const Instruction& in) const {
+    if ((in.fn != Fn::NearestI8 && in.fn != Fn::NearestU8) || in.dtype != DType::F32) return std::nullopt;
+    const DType levels = in.fn == Fn::NearestI8 ? DType::I8 : DType::U8;
+    const auto wants_float = [&](const Instruction& user) {
+      return std::ranges::count(user.args, &in - source_.code.data()) > 0 &&
+             (user.opcode != Opcode::Cast || user.to != levels || user.data_check);
+    };
+    return std::ranges::any_of(source_.code, wants_float) ? std::nullopt : std::optional(levels);
   }
 
   /// Appends the operation, once it has inherited the span and the dependencies of all that it reads.

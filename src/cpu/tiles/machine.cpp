@@ -180,10 +180,20 @@ void Machine::execute(const TileNest& nest, TileValue v) {
       scatter(slot, {.steps = dense_steps(extents)}, arg(0), layout_of(op.args[0]), extents, size_of(op.dtype));
       break;
     }
-    case Kind::Map: op.apply(slot, {arg(0), arg(1), arg(2)}, point_count(extents_of(op.span))); break;
+    case Kind::Map: {
+      const Triple extents = extents_of(op.span);
+      if (op.is_stored && stores_) {
+        const TileOp& store = program_.ops[v + 1];
+        if (is_dense(store.index.steps, extents))
+          values_[v] = slot =
+              static_cast<std::byte*>(addresses_[store.buffer]) + resolve(store.index).offset * size_of(op.dtype);
+      }
+      op.apply(slot, {arg(0), arg(1), arg(2)}, point_count(extents));
+      break;
+    }
     case Kind::Load: values_[v] = fetch(op, slot, addresses_[op.buffer], resolve(op.index), 0, op.span); break;
     case Kind::Store:
-      if (!stores_) break;
+      if (!stores_ || (program_.ops[op.args[0]].is_stored && is_dense(op.index.steps, extents_of(op.span)))) break;
       scatter(addresses_[op.buffer], resolve(op.index), arg(0), layout_of(op.args[0]), extents_of(op.span),
               size_of(op.dtype));
       break;

@@ -76,14 +76,6 @@ Range bounds(const Field& f, const Triple& extents) {
   return range;
 }
 
-bool is_dense(const Triple& steps, const Triple& extents) {
-  const Triple dense = dense_steps(extents);
-  for (int d = 0; d < kTileRank; ++d) {
-    if (extents[d] > 1 && steps[d] != dense[d]) return false;
-  }
-  return true;
-}
-
 /// With everything linear along the row, the predicates leave one run of it.
 template <class T>
 void gather_run(T* to, const T* from, const Field& index, std::span<const Field> predicates, T filler, int64_t i,
@@ -140,6 +132,14 @@ void scatter_rows(T* to, const Field& to_index, const T* from, const Field& from
 }
 
 }  // namespace
+
+bool is_dense(const Triple& steps, const Triple& extents) {
+  const Triple dense = dense_steps(extents);
+  for (int d = 0; d < kTileRank; ++d) {
+    if (extents[d] > 1 && steps[d] != dense[d]) return false;
+  }
+  return true;
+}
 
 const void* gather(void* space, const void* from, const Field& index, std::span<Field> predicates, uint64_t filler,
                    const Triple& extents, size_t element_bytes) {

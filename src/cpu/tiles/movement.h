@@ -31,4 +31,6 @@ void scatter(void* to, const Field& to_index, const void* from, const Field& fro
 
 void fill(void* to, uint64_t bits, int64_t count, size_t element_bytes);
 
+bool is_dense(const Triple& steps, const Triple& extents);
+
 }  // namespace ingot::cpu

@@ -48,6 +48,13 @@ void assign_slots(TileProgram& program) {
     for (const TileValue input : inputs_of(program.ops[v])) last_use[input] = v;
   }
 
+  for (TileValue v = 0; v + 1 < program.ops.size(); ++v) {
+    TileOp &op = program.ops[v], &next = program.ops[v + 1];
+    op.is_stored = op.kind == TileOp::Kind::Map && next.kind == TileOp::Kind::Store && next.args[0] == v &&
+                   last_use[v] == v + 1 && next.span == op.span && next.index.rest == kNoValue;
+    op.always |= op.is_stored;
+  }
+
   std::vector<size_t> free_slots;
   std::vector<bool> holds_shared(program.ops.size());
   for (TileNest& nest : program.nests) {

@@ -59,6 +59,7 @@ struct TileOp {
   int reduction = 0, data_check = 0;
 
   Changes depends = kFirstTile;  // it runs when one of these has happened
+  bool is_stored = false;        // Map: only the Store just after it reads it, so it may write to that place itself
   bool always = false;           // it runs on every tile regardless
   size_t slot = 0;               // the result's place in a worker's memory
 };
