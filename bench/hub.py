@@ -71,7 +71,7 @@ def compare(name: str, folder: Path, device: str, threads: int, rounds: int) -> 
         error = own / peers
     else:
         error = model.pooled(map(model.error, results, peer_results))
-    row = f"{ms:>10.1f}{peer_ms:>14.1f}{peer_ms / ms:>10.2f}{error:>10.2g}{min(builds):>10.1f}"
+    row = f"{ms:>10.1f}{peer_ms:>14.1f}{peer_ms / ms:>10.2f}{error:>10.3g}{min(builds):>10.1f}"
     return f"{row}{len(engine.describe()['plans']):>7}", error <= model.tolerance
 
 

@@ -37,10 +37,12 @@ struct PackedMatmul {
 struct IntegerMatmul {
   View a, b;
   loops::Program epilogue;  // it has no gate
+  Finish finish = {};       // the epilogue, matched when it is read, so that a new shape need not
 
   template <class Archive>
   void serialize(Archive& archive) {
     archive(a, b, epilogue);
+    if constexpr (Archive::is_loading::value) finish = match_finish(epilogue, true).value();
   }
 };
 

@@ -18,7 +18,7 @@ namespace {
 class IntegerRoutine final : public Routine {
  public:
   IntegerRoutine(const IntegerMatmul& product, const Sizes& sizes, WeightCache& cache)
-      : finish_(match_finish(product.epilogue, true).value()),
+      : finish_(product.finish),
         left_(product.a.buffer),
         is_signed_(product.a.storage == DType::I8),
         rows_(product.a.shape[0].evaluate(sizes)),
@@ -51,21 +51,32 @@ class IntegerRoutine final : public Routine {
         const uint8_t* const from = static_cast<const uint8_t*>(addresses[left_]) + start_ + first * row_stride_;
         for (int64_t row = 0; row < count && !is_packed_ && (item == begin || column == 0); ++row)
           kernel_.set_terms(rows + row * words_, 0, from + row * row_stride_, depth_, is_signed_);
-        const Outlet outlet = outlet_at(finish_, addresses, first * columns_ + column, column);
-        const int64_t columns = std::min(width_, columns_ - column);
-        // The rows of the result lie too far apart for the processor to foresee.
-        for (int64_t row = 0; row < count; ++row) {
-          for (int64_t n = 0; n < columns; n += kLineFloats) __builtin_prefetch(outlet.output + row * columns_ + n, 1);
-        }
         const int32_t* const left = is_packed_ ? reinterpret_cast<const int32_t*>(from) : rows;
-        kernel_.multiply(sums, left, weights_ + column * (words_ + 1), count, words_);
-        floats_.finish(outlet, columns_, sums, count, columns);
+        // A few rows at a time, so that their stores drain while the next ones are multiplied.
+        const int64_t parts = ceil_div(count, kPartRows), columns = std::min(width_, columns_ - column);
+        for (int64_t part = 0; part < parts; ++part) {
+          const int64_t top = count * part / parts, height = count * (part + 1) / parts - top;
+          const Outlet outlet = outlet_at(finish_, addresses, (first + top) * columns_ + column, column);
+          prefetch(outlet, height, columns);
+          kernel_.multiply(sums, left + top * words_, weights_ + column * (words_ + 1), height, words_);
+          floats_.finish(outlet, columns_, sums, height, columns);
+        }
       }
     });
   }
 
  private:
-  static constexpr int64_t kBlockRows = 144, kLineFloats = 16;
+  static constexpr int64_t kBlockRows = 144, kPartRows = 36, kLineFloats = 16;
+
+  /// The rows of the result lie too far apart for the processor to foresee. GCC would drop a call of this.
+  [[gnu::always_inline]] void prefetch(const Outlet& outlet, int64_t rows, int64_t columns) const {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t at = row * columns_; at < row * columns_ + columns; at += kLineFloats) {
+        __builtin_prefetch(outlet.output + at, 1);
+        if (outlet.residual) __builtin_prefetch(outlet.residual + at);
+      }
+    }
+  }
 
   size_t worker_bytes() const { return round_up(kBlockRows * (width_ + words_) * 4, 64); }
 

@@ -162,12 +162,6 @@ Elementwise Elementwise::conversion(DType from, DType to) {
   return result;
 }
 
-Elementwise Elementwise::quantization(DType levels) {
-  Elementwise result;
-  result.loop_ = quantization_loop(levels);
-  return result;
-}
-
 Elementwise Elementwise::floor_quotient() {
   Elementwise result;
   result.loop_ = binary<int64_t, floor_div>;

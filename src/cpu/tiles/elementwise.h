@@ -14,10 +14,9 @@ using Loop = void (*)(void* out, const void* const* in, size_t count);
 class Elementwise {
  public:
   Elementwise() = default;
+  explicit Elementwise(Loop loop) : loop_(loop) {}
   static Elementwise function(Fn fn, DType operands);
   static Elementwise conversion(DType from, DType to);
-  /// NearestI8 or NearestU8, and the conversion to that type.
-  static Elementwise quantization(DType levels);
   /// Of int64 values, as an Expr divides.
   static Elementwise floor_quotient();
   static Elementwise floor_remainder();

@@ -169,6 +169,29 @@ void map(void* out, const void* const* in, size_t count) {
     store_tail(compute<kFn>(load_tail(a + i, count - i, 1), load_tail(b + i, count - i, 1)), y + i, count - i);
 }
 
+/// The second operand is one number.
+template <Fn kFn>
+void map_with_number(void* out, const void* const* in, size_t count) {
+  auto* y = static_cast<float*>(out);
+  const auto* a = static_cast<const float*>(in[0]);
+  const V b = splat(*static_cast<const float*>(in[1]));
+  const size_t lanes = hn::Lanes(Floats());
+  size_t i = 0;
+#pragma GCC unroll 4
+  for (; i + lanes <= count; i += lanes) hn::StoreU(compute<kFn>(load(a + i), b), Floats(), y + i);
+  if (i < count) store_tail(compute<kFn>(load_tail(a + i, count - i, 1), b), y + i, count - i);
+}
+
+Loop find_with_number(Fn fn) {
+  switch (fn) {
+    case Fn::Add: return map_with_number<Fn::Add>;
+    case Fn::Sub: return map_with_number<Fn::Sub>;
+    case Fn::Mul: return map_with_number<Fn::Mul>;
+    case Fn::Div: return map_with_number<Fn::Div>;
+    default: return nullptr;
+  }
+}
+
 // Loops that mix widths are left to the compiler, which vectorises them for this target.
 template <Fn kFn>
 void compare(void* out, const void* const* in, size_t count) {
@@ -430,10 +453,12 @@ HWY_EXPORT(find_conversion);
 HWY_EXPORT(find_reduction);
 HWY_EXPORT(find_integer_conversion);
 HWY_EXPORT(find_quantization);
+HWY_EXPORT(find_with_number);
 HWY_EXPORT(softmax);
 HWY_EXPORT(target_name);
 
 Loop float_loop(Fn fn) { return HWY_DYNAMIC_DISPATCH(find_function)(fn); }
+Loop float_loop_with_number(Fn fn) { return HWY_DYNAMIC_DISPATCH(find_with_number)(fn); }
 Loop narrow_float_loop(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_conversion)(from, to); }
 RowReduction float_row_reduction(Fn combine) { return HWY_DYNAMIC_DISPATCH(find_reduction)(combine); }
 Loop integer_conversion_loop(DType from, DType to) { return HWY_DYNAMIC_DISPATCH(find_integer_conversion)(from, to); }

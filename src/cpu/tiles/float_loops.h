@@ -6,6 +6,8 @@
 namespace ingot::cpu {
 
 Loop float_loop(Fn fn);
+/// Its second operand is one number, which spares the cache a tile of copies.
+Loop float_loop_with_number(Fn fn);
 
 /// Between fp32 and a 16-bit float, either way.
 Loop narrow_float_loop(DType from, DType to);

@@ -67,7 +67,7 @@ class Lowering {
       case Opcode::Index: return cast(integer(in.expr), in.dtype);
       case Opcode::Load: return load(in);
       case Opcode::Apply:
-        if (const auto levels = only_levels(in)) return map(Elementwise::quantization(*levels), *levels, args);
+        if (const auto levels = only_levels(in)) return map(Elementwise(quantization_loop(*levels)), *levels, args);
         return in.fn == Fn::Pow ? power(args[0], args[1]) : apply(in.fn, args);
       case Opcode::Cast: return cast(checked_cast(in, args[0], in.to), in.dtype);
       case Opcode::Bind: return bind(in, args[0]);
@@ -130,6 +130,9 @@ class Lowering {
 
   TileValue apply(Fn fn, const std::vector<TileValue>& args) {
     const DType dtype = op(args.back()).dtype;
+    if (const Loop loop = dtype == DType::F32 ? float_loop_with_number(fn) : nullptr; loop && op(args[1]).span == 0)
+      return emit(
+          {.kind = Kind::Map, .dtype = dtype, .args = {args[0], args[1], kNoValue}, .apply = Elementwise(loop)});
     return map(Elementwise::function(fn, dtype), info(fn).gives_bool ? DType::Bool : dtype, args);
   }
 
