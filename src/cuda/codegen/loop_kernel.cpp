@@ -50,7 +50,8 @@ class LoopPrinter {
   LoopPrinter(const Program& program, const Mapping& mapping, KernelBuilder& kernel_builder)
       : program_(program), mapping_(mapping), source_(kernel_builder), printer_(program, source_) {
     if (!mapping.inner && !program.axes.empty())
-      outer_ = lanes_along(mapping.lane_axis < 0 ? program.axes.back() : program.axes[mapping.lane_axis], mapping.lanes);
+      outer_ =
+          lanes_along(mapping.lane_axis < 0 ? program.axes.back() : program.axes[mapping.lane_axis], mapping.lanes);
   }
 
   KernelLaunch launch() {
@@ -237,8 +238,8 @@ std::vector<Mapping> mappings(const Program& program, const Sizes& sizes, const 
   };
   if (steps == 0) {
     const int turned = transposed_axis(program);
-    const Mapping plain = outer_lanes == 1 && points >= full * widest ? across_rows(program, widest)
-                                                                      : Mapping{.lanes = outer_lanes};
+    const Mapping plain =
+        outer_lanes == 1 && points >= full * widest ? across_rows(program, widest) : Mapping{.lanes = outer_lanes};
     const auto offer_turned = [&](int patch) {
       offer({.lanes = plain.lanes, .fastest = turned, .patch = patch, .lane_axis = plain.lane_axis});
     };
