@@ -12,7 +12,7 @@ std::string read_file(const std::filesystem::path& path);
 std::string list_inputs(const std::vector<TensorInfo>& inputs);
 
 /// Opens --input arguments: NAME=FILE, or just FILE for a model's only input or a .npz archive of inputs by name.
-/// An optional input must be named in its argument.
+/// An optional input is named in its argument or in the archive.
 std::map<std::string, VolumeFile> open_inputs(const std::vector<std::string>& arguments,
                                               const std::vector<TensorInfo>& inputs,
                                               const std::vector<TensorInfo>& optional = {});

@@ -52,9 +52,9 @@ int64_t last_passing(int64_t good, int64_t bad, const Test& passes) {
 /// Moves one open size by as little as makes the guard hold, and breaks no other.
 void mend_guard(const Expr& broken, const std::vector<Expr>& guards, size_t open_count, Sizes& point) {
   constexpr int64_t kFarthest = 1 << 14;
-  std::vector<Expr> kept;
-  std::ranges::copy_if(guards, std::back_inserter(kept), [&](const Expr& guard) { return guard.evaluate(point) >= 0; });
   const auto holds = [&](const Expr& guard) { return guard.evaluate(point) >= 0; };
+  std::vector<Expr> kept;
+  std::ranges::copy_if(guards, std::back_inserter(kept), holds);
   const std::vector<Symbol> symbols = broken.symbols();
   for (int64_t distance = 1; distance <= kFarthest; ++distance) {
     for (const int64_t step : {distance, -distance}) {
@@ -78,7 +78,6 @@ std::map<Expr, int64_t, ExprLess> find_ceilings(const Graph& survey, const Sizes
     int64_t& known = ceilings.try_emplace(quantity, limit).first->second;
     known = std::min(known, limit);
   };
-  std::set<const Type*> seen;
   for (const Node& node : survey.nodes) {
     const Type& type = survey.type(node.result);
     const std::span shape = type.shape;
@@ -86,7 +85,7 @@ std::map<Expr, int64_t, ExprLess> find_ceilings(const Graph& survey, const Sizes
     const bool is_scores =
         shape.size() > 3 && !shape.back().is_constant() &&
         std::ranges::any_of(shape.end()[-2].symbols(), [&](auto& s) { return shape.back().uses(s); });
-    if (seen.insert(&type).second && !is_scores) {
+    if (!is_scores) {
       const Expr count = product(shape);
       add(count, std::max(kNarrowIndices, std::min(count.evaluate(hints), kNarrowIndices * 64) * kLeastHeadroom));
     }

@@ -250,3 +250,8 @@ def test_bench_times_the_shape_that_the_plan_is_tuned_for(tmp_path):
         run(PROGRAM, "bench", tmp_path / "model.onnx", "--device", "cpu", "--duration", "0.01", "--json")
     )
     assert report["shapes"] == {"x": [1, 128, 32], "mask": [1, 128]}
+
+
+def test_bench_needs_a_shape_for_an_input_without_a_rank(tmp_path):
+    onnx.save(make_model("(float[] x) => (float[] y) { y = Neg (x) }"), tmp_path / "model.onnx")
+    assert "choose one with --shape x=SHAPE" in run(PROGRAM, "bench", tmp_path / "model.onnx", status=1)

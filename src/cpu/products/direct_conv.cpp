@@ -82,7 +82,7 @@ class DirectRoutine final : public Routine {
       work += static_cast<double>(phase.rows) * static_cast<double>(phase.taps * c_.inputs * panels_ * width_);
     threads_ = threads_for(work);
     // A block's pixels, or its gathered rows, stay in the second-level cache.
-    const int64_t row_bytes = c_.taps * 16 + (method_ == Method::Gathered || method_ == Method::Bytes ? depth_ * 4 : 0);
+    const int64_t row_bytes = c_.taps * 16 + (gathers() ? depth_ * 4 : 0);
     most_rows_ = std::clamp(kBlockBytes / row_bytes, 2 * kPanelRows, 24 * kPanelRows);
     for (const ConvRows::Phase& phase : rows_.phases())
       blocks_.push_back(phase.rows > 0 ? row_blocks(phase.rows, most_rows_, panels_, threads_) : 0);
