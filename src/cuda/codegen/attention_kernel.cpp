@@ -112,22 +112,15 @@ Launches emit_attention(const Match& match, const Config& config, KernelBuilder&
   print_operand("q", rows.q, attention, source);
   print_operand("k", rows.k, attention, source);
   print_operand("v", rows.v, attention, source);
-  source.extents("queries", {attention.queries()});
-  source.extents("keys", {attention.keys()});
-  print_spans(attention, source, launches, kernel_builder);
+  const int run = std::max(lanes_along(attention.logits.axes[2], t.keys >= 32 ? 8 : 4).count, 2);
+  print_softmax(attention, t.keys, run, source, launches, kernel_builder);
   source.constant("kWarps", t.warps);
   source.constant("kRowTiles", t.row_tiles);
-  source.constant("kKeys", t.keys);
-  source.constant("kWholeTiles", int{attention.keys().divisor() % t.keys == 0});
   source.constant("kStages", t.stages);
   source.constant("kDepth", t.depth);
   source.constant("kColumns", t.columns);
   source.constant("kTileColumns", t.tile_columns);
   source.constant("kSharedBytes", t.shared_bytes);
-  const int run = std::max(lanes_along(attention.logits.axes[2], t.keys >= 32 ? 8 : 4).count, 2);
-  source.constant("kRun", run);
-  print_program("logits", attention.logits, run, Printer::Stores::Captured, source);
-  source.constant("kKeyLanes", print_program("weights", attention.weights, run, Printer::Stores::Captured, source));
   source.constant("kLanes", print_program("finish", attention.epilogue, 2, Printer::Stores::Made, source));
   source.constant("kParts", t.parts);
   source.constant("kPartFloats", t.part_floats());
@@ -150,7 +143,8 @@ std::vector<Config> mma_attention_configs(const Match& match, const ConfigReques
   const auto& attention = match.as<Attention>();
   const Target& target = request.kernel_builder.target;
   if (!can_tile(attention)) return {};
-  constexpr int64_t kMostSums = 144;  // registers of a thread, without spills; estimate
+  // A thread's registers for its sums and periodic loads, without spills; estimates.
+  const int64_t most_sums = runs_programs(attention, request.kernel_builder) ? 144 : 160;
   constexpr int64_t kMostParts = 64, kMostPartBytes = 64 << 20;
   const int64_t all_keys = attention.keys().evaluate(request.sizes);
   // Keys are split where tiles of 64 queries would leave a fifth of the multiprocessors idle.
@@ -160,7 +154,8 @@ std::vector<Config> mma_attention_configs(const Match& match, const ConfigReques
   for (const int keys : {16, 32, 64, 128}) {
     for (const auto& [warps, row_tiles] : {std::pair{1, 1}, {2, 1}, {4, 1}, {4, 2}, {8, 1}}) {
       AttentionTiling t(attention, warps, row_tiles, keys);
-      if (t.sums() > kMostSums || t.shared_bytes > target.shared_bytes_for(1)) continue;
+      const int64_t periodic = std::ssize(periodic_loads(attention, keys)) * row_tiles * keys / 4;
+      if (t.sums() + periodic > most_sums || t.shared_bytes > target.shared_bytes_for(1)) continue;
       ranked.emplace(estimate(t, attention, request.sizes, target), t);
       for (t.parts = 2; t.parts <= std::min(most_parts, all_keys / keys); t.parts *= 2) {
         if (request.kernel_builder.schedule.most_expected(t.part_bytes(attention)) <= kMostPartBytes)

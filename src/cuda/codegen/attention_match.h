@@ -30,4 +30,16 @@ struct TokenRows {
 };
 TokenRows in_token_rows(const Attention& attention, Launches& launches, KernelBuilder& kernel_builder);
 
+/// Whether the softmax may have to run the printed logits or weights, which takes registers.
+bool runs_programs(const Attention& attention, const KernelBuilder& kernel_builder);
+
+/// The loads of the logits that repeat from one step of so many keys to the next, as those of a position bias by an
+/// image's columns do. They are made once for each tile, before its operands arrive.
+std::vector<loops::Reg> periodic_loads(const Attention& attention, int64_t keys);
+
+/// Adds what kernels/online_softmax.cuh uses, for steps of so many keys in runs of `run`. Appends the launches that
+/// must come first.
+void print_softmax(const Attention& attention, int64_t keys, int run, KernelSource& source, Launches& launches,
+                   KernelBuilder& kernel_builder);
+
 }  // namespace ingot::cuda

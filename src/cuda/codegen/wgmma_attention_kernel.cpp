@@ -4,7 +4,6 @@
 #include "base/error.h"
 #include "base/tensors.h"
 #include "cuda/codegen/attention_match.h"
-#include "loops/queries.h"
 
 namespace ingot::cuda {
 namespace {
@@ -44,58 +43,11 @@ struct WgmmaAttentionTiling {
   int64_t blocks = 1, query_stages = 1, stages = 2;
 };
 
-// Weights that are the probabilities themselves, at most rounded or cleared of NaN.
-bool are_plain(const loops::Program& weights) {
-  return std::ranges::none_of(weights.code, [](const loops::Instruction& i) {
-    const bool computes = i.opcode == loops::Opcode::Apply && i.fn != Fn::IsNan && i.fn != Fn::Select;
-    const bool is_chosen = i.opcode == loops::Opcode::Literal && i.dtype == DType::Bool;
-    return computes || is_chosen || i.opcode == loops::Opcode::Load || i.opcode == loops::Opcode::Index;
-  });
-}
-
-// The loads of the logits that repeat from one step of so many keys to the next, as those of a position bias by an
-// image's columns do. They are made once for each tile.
-std::vector<loops::Reg> periodic_loads(const Attention& attention, int64_t keys) {
-  const loops::Program& logits = attention.logits;
-  const loops::Axis &key = logits.axes[2], own{loops::free_id(logits), keys};
-  const loops::Axis step{own.id + 1, attention.keys() / keys};
-  std::vector<loops::Reg> found;
-  if (attention.keys().divisor() % keys != 0 || step.extent.range().hi < 2) return found;
-  for (loops::Reg reg = 0; reg < std::ssize(logits.code); ++reg) {
-    const loops::Instruction& load = logits.code[reg];
-    if (load.opcode == loops::Opcode::Load && load.expr.uses(key.symbol()) &&
-        !loops::substituted(load.expr, {{key.id, step.index() * keys + own.index()}}).uses(step.symbol())) {
-      found.push_back(reg);
-    }
-  }
-  return found;
-}
-
-void print_logits(const Attention& attention, int64_t keys, KernelSource& source) {
-  const loops::Program& logits = attention.logits;
-  Printer printer(logits, source);
-  printer.set_lanes(lanes_along(logits.axes[2], 2));
-  printer.set_stores(Printer::Stores::Captured);
-  std::string fields, fetches;
-  for (const loops::Reg reg : periodic_loads(attention, keys)) {
-    if (const std::optional<Printer::Fetch> fetch = printer.fetch(reg)) {
-      fields += fmt::format("{} r{};\n", fetch->type, reg);
-      fetches += fmt::format("fetched.r{} = {};\n", reg, fetch->expression);
-    }
-  }
-  source.add(fmt::format(
-      "struct Periodic {{\n{0}}};\nINLINE void fetch_periodic(Periodic& fetched, {1}) const {{\n{2}}}\n"
-      "INLINE void logits(f32* values, const Periodic& fetched, bool live, {1}, u32& fired) const {{\n{3}}}\n",
-      fields, "Index i0, Index i1, Index i2", fetches, printer.print(0, static_cast<loops::Reg>(logits.code.size()))));
-}
-
 // A thread's registers beside those that it holds; estimates, which the tests check for spills.
 int64_t other_registers(const Attention& attention, const KernelBuilder& kernel_builder) {
   constexpr int64_t kPlain = 32, kWithSpans = 40, kWithPrograms = 72;
-  const std::optional<AffineLogits> affine = affine_logits(attention.logits);
-  if (!affine || !are_plain(attention.weights)) return kWithPrograms;
-  if (!affine->has_bias) return kPlain;
-  return has_constant_spans(attention, kernel_builder) ? kWithSpans : kWithPrograms;
+  if (runs_programs(attention, kernel_builder)) return kWithPrograms;
+  return finds_spans(attention) ? kWithSpans : kPlain;
 }
 
 // Clock cycles, roughly.
@@ -166,23 +118,16 @@ Launches emit_wgmma_attention(const Match& match, const Config& config, KernelBu
                                      map_operand("k", rows.k, t.keys, attention, source),
                                      map_operand("v", rows.v, t.keys, attention, source)};
   source.extents("heads", {attention.heads()});
-  source.extents("queries", {attention.queries()});
-  source.extents("keys", {attention.keys()});
-  print_spans(attention, source, launches, kernel_builder);
+  print_softmax(attention, t.keys, 2, source, launches, kernel_builder);
   source.constant("kWarpgroups", t.warpgroups);
   source.constant("kRegisters", t.warpgroups > 1 ? t.registers() : 0);
   source.constant("kFeederRegisters", t.warpgroups == 3 ? 32 : 24);
-  source.constant("kKeys", t.keys);
-  source.constant("kWholeSteps", int{attention.keys().divisor() % t.keys == 0});
   source.constant("kQueryStages", t.query_stages);
   source.constant("kStages", t.stages);
   source.constant("kDepth", t.depth);
   source.constant("kColumns", t.columns);
   source.constant("kTileColumns", t.tile_columns);
   source.constant("kSharedBytes", t.shared_bytes());
-  source.constant("kPlainWeights", int{are_plain(attention.weights)});
-  print_logits(attention, t.keys, source);
-  source.constant("kKeyLanes", print_program("weights", attention.weights, 2, Printer::Stores::Captured, source));
   source.constant("kLanes", print_program("finish", attention.epilogue, 4, Printer::Stores::Made, source));
   launches.emplace_back(source.finish(
       {.function = "attention",

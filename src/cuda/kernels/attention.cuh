@@ -1,9 +1,8 @@
 // FlashAttention on mma.sync, with the scores in registers.
 //
 // A block takes kRows of one head's queries, and kTileColumns of its values' channels; each warp has 16 kRowTiles of
-// the queries. The keys and values come in tiles of kKeys. The softmax is online: a row subtracts its running maximum
-// from its logits, rescales its sums whenever that grows, and divides them by the total weight at the end. Tiles of
-// keys that a mask hides from all of the block's queries are left out.
+// the queries. The keys and values come in tiles of kKeys, and those that a mask hides from all of the block's queries
+// are left out.
 //
 // With kParts, so many blocks divide those keys. Each stores its rows' sums, peaks and totals for the next kernel to
 // merge.
@@ -12,9 +11,8 @@
 // banks.
 #pragma once
 
-#include "key_spans.cuh"
 #include "mma.cuh"
-#include "scalar.cuh"
+#include "online_softmax.cuh"
 #include "staging.cuh"
 
 namespace ingot {
@@ -52,14 +50,7 @@ class Attention {
 
   using Scores = f32[P::kRowTiles][P::kKeys / 2];
   using Sums = f32[P::kRowTiles][P::kTileColumns / 2];
-
-  struct Row {
-    f32 peak = lowest(), total = 0;  // the total is this thread's share
-    bool keeps_nan = false;          // whether probabilities that are NaN would reach the result
-  };
-
-  static INLINE f32 lowest() { return __uint_as_float(0xff800000); }
-  static INLINE f32 exp(f32 x) { return fast_exp2(x * 1.44269504F); }
+  using Rows = OnlineSoftmax<P>;
 
   // The order of a tile's keys is free. In this one a thread's scores are of kRun neighbours, so that it loads a bias
   // or a mask in wide accesses. At 2, the keys are in their own order.
@@ -69,12 +60,12 @@ class Attention {
   }
 
   // Rows from `count` on, and bytes from `width` on, become zero.
-  template <int Rows, int RowBytes, bool OfKeys = true>
+  template <int Count, int RowBytes, bool OfKeys = true>
   static INLINE void stage_rows(u32 to, const T* from, typename P::Index stride, int count, int width) {
     constexpr int kParts = RowBytes / 16;
-    UNROLL for (int first = 0; first < Rows * kParts; first += kThreads) {
+    UNROLL for (int first = 0; first < Count * kParts; first += kThreads) {
       const int item = first + threadIdx.x, row = u32(item) / kParts, at = u32(item) % kParts * 16;
-      if (first + kThreads > Rows * kParts && row >= Rows) break;
+      if (first + kThreads > Count * kParts && row >= Count) break;
       const int source = OfKeys ? key_in_row(row) : row;
       const bool inside = source < count && (width >= RowBytes || at < width);
       stage_part(to + row * (RowBytes + 16) + at, from + (inside ? source * stride + at / kItemBytes : 0),
@@ -87,7 +78,7 @@ class Attention {
   static INLINE u32 stage_at(u32 key) { return kStagesAt + key / P::kKeys % P::kStages * kStageBytes; }
 
   INLINE void stage_keys(u32 key) const {
-    const int count = P::kWholeTiles ? P::kKeys : p.keys() - key;
+    const int count = P::kWholeSteps ? P::kKeys : p.keys() - key;
     const u32 to = base + stage_at(key), column = kColumnTiles > 1 ? first_column : 0;
     stage_rows<P::kKeys, kKeyBytes>(to, p.k(head, key), p.k_stride(), count, P::kDepth * kItemBytes);
     stage_rows<P::kKeys, kValueBytes>(to + kValuesAt, p.v(head, key) + column, p.v_stride(), count,
@@ -95,51 +86,8 @@ class Attention {
     commit_staged();
   }
 
-  // A thread has two rows of each row tile, and in them two neighbours of every 8 columns.
-  INLINE u32 query(int row) const {
-    return first_query + threadIdx.x / 32 * 16 * P::kRowTiles + row * 8 + threadIdx.x % 32 / 4;
-  }
+  // A thread has two neighbours of every 8 columns.
   static INLINE u32 column_of(int item) { return item / 2 * 8 + threadIdx.x % 4 * 2 + item % 2; }
-  template <int N>
-  static INLINE f32* find(f32 (&sums)[P::kRowTiles][N], int row, int item) {
-    return sums[row / 2] + item / 2 * 4 + row % 2 * 2 + item % 2;
-  }
-
-  // Turns one row's scores into the weights of its values. Places outside run the programs on a real place.
-  INLINE void weigh(Scores& scores, Sums& sums, int index, Row& row, u32 first_key, u32& fired) const {
-    constexpr int kItems = P::kKeys / 4, kLanes = P::kKeyLanes;
-    const u32 own = min(query(index), p.queries() - 1);
-    const auto key = [&](int item) {
-      return first_key + (item / P::kRun * 4 + threadIdx.x % 4) * P::kRun + item % P::kRun;
-    };
-    const auto inside = [&](int item) { return P::kWholeTiles || key(item) < p.keys(); };
-    const auto vector = [&](int item) { return inside(item) ? key(item) / kLanes : 0; };
-
-    f32 terms[kItems], peak = row.peak;
-    UNROLL for (int item = 0; item < kItems; ++item) terms[item] = *find(scores, index, item);
-    UNROLL for (int item = 0; item < kItems; item += kLanes) {
-      f32* values = terms + item;
-      p.logits(values, inside(item), head, own, vector(item), fired);
-      UNROLL for (int i = 0; i < kLanes; ++i) peak = fmaxf(peak, values[i] = inside(item) ? values[i] : lowest());
-    }
-    UNROLL for (int step = 1; step < 4; step *= 2) peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, step));
-    const f32 shift = peak == lowest() ? 0 : peak, scale = exp(row.peak - shift);
-    row.peak = peak;
-    row.total *= scale;
-    UNROLL for (int item = 0; item < P::kTileColumns / 4; ++item) * find(sums, index, item) *= scale;
-
-    UNROLL for (int item = 0; item < kItems; item += kLanes) {
-      f32 *values = terms + item, lost[kLanes];
-      UNROLL for (int i = 0; i < kLanes; ++i) {
-        row.total += values[i] = exp(values[i] - shift);
-        lost[i] = __uint_as_float(0x7fffffff);
-      }
-      p.weights(values, inside(item) && query(index) == own, head, own, vector(item), fired);
-      p.weights(lost, false, head, own, vector(item), fired);
-      UNROLL for (int i = 0; i < kLanes; ++i) row.keeps_nan |= lost[i] != lost[i];
-    }
-    UNROLL for (int item = 0; item < kItems; ++item) * find(scores, index, item) = terms[item];
-  }
 
   INLINE void mix(Sums& sums, const Scores& weights, u32 values) const {
     UNROLL for (int key = 0; key < P::kKeys; key += 32 / kItemBytes) {
@@ -164,31 +112,28 @@ class Attention {
     }
   }
 
-  // Parts lie as [head][query][part][the sums, and then these three numbers].
-  INLINE void store_part(Sums& sums, int index, float3 numbers) const {
+  // Parts lie as [head][query][part][the sums, and then the row's outcome].
+  INLINE void store_part(f32 (&sums)[P::kTileColumns / 2], int r, u32 query, typename Rows::Outcome row) const {
     f32* const to = static_cast<f32*>(p.parts()) +
-                    ((i64(head) * p.queries() + query(index)) * P::kParts + blockIdx.x % P::kParts) * P::kPartFloats;
+                    ((i64(head) * p.queries() + query) * P::kParts + blockIdx.x % P::kParts) * P::kPartFloats;
     UNROLL for (int item = 0; item < P::kTileColumns / 4; ++item) {
-      if (first_column + column_of(item) < P::kColumns) to[first_column + column_of(item)] = *find(sums, index, item);
+      if (first_column + column_of(item) < P::kColumns) to[first_column + column_of(item)] = row_item(sums, r, item);
     }
-    if (first_column + threadIdx.x % 4 == 0) *reinterpret_cast<float3*>(to + P::kColumns) = numbers;
+    if (first_column + threadIdx.x % 4 == 0) *reinterpret_cast<typename Rows::Outcome*>(to + P::kColumns) = row;
   }
 
-  // A row without a finite largest logit has only NaN for probabilities, which the model may have replaced by zero.
-  INLINE void finish(Sums& sums, int index, Row row, u32& fired) const {
-    UNROLL for (int step = 1; step < 4; step *= 2) {
-      row.total += __shfl_xor_sync(~0U, row.total, step);
-      row.keeps_nan |= __shfl_xor_sync(~0U, int(row.keeps_nan), step) != 0;
-    }
-    if (query(index) >= p.queries()) return;
-    const f32 share = __fdividef(1, row.total), lost = __uint_as_float(row.keeps_nan ? 0x7fffffff : 0);
-    if constexpr (P::kParts > 1) return store_part(sums, index, {row.peak, row.total, lost});
+  INLINE void finish(f32 (&sums)[P::kTileColumns / 2], const Rows& rows, int r, u32& fired) const {
+    const auto row = rows.outcome(p, r);
+    if (!rows.is_real(p, r)) return;
+    const u32 query = rows.real_query(p, r);
+    if constexpr (P::kParts > 1) return store_part(sums, r, query, row);
+    const f32 share = __fdividef(1, row.total);
     UNROLL for (int item = 0; item < P::kTileColumns / 4; item += P::kLanes) {
-      f32* values = find(sums, index, item);
-      UNROLL for (int i = 0; i < P::kLanes; ++i) values[i] = row.total > 0 ? values[i] * share : lost;
+      f32* values = &row_item(sums, r, item);
+      UNROLL for (int i = 0; i < P::kLanes; ++i) values[i] = row.total > 0 ? values[i] * share : row.lost;
       const u32 column = first_column + column_of(item);
       const bool inside = P::kColumns % P::kTileColumns == 0 || column < P::kColumns;
-      p.finish(values, inside, head, query(index), inside ? column / P::kLanes : 0, fired);
+      p.finish(values, inside, head, query, inside ? column / P::kLanes : 0, fired);
     }
   }
 
@@ -206,7 +151,9 @@ class Attention {
     if (P::kParts == 1 || begin < end) stage_keys(begin);
     const u32 queries = base + (threadIdx.x / 32 * 16 * P::kRowTiles + left_row()) * kKeyPitch + left_part() * 16;
     Sums sums = {};
-    Row rows[2 * P::kRowTiles];
+    Rows rows[P::kRowTiles];
+    UNROLL for (int m = 0; m < P::kRowTiles; ++m) rows[m] =
+        Rows::start(p, head, first_query + (threadIdx.x / 32 * P::kRowTiles + m) * 16);
     u32 fired = kNoFault;
 #pragma unroll 1
     for (u32 key = begin; key < end; key += P::kKeys) {
@@ -215,14 +162,18 @@ class Attention {
       const u32 keys = base + stage_at(key) + right_row() * kKeyPitch + right_part() * 16;
       Scores scores = {};
       UNROLL for (int at = 0; at < kKeyBytes; at += 32) {
-        multiply_tiles<T, kBoth>(
+        multiply_tiles<T, true>(
             scores, [&](int m) { return queries + m * 16 * kKeyPitch + at; },
             [&](int n) { return keys + n * kKeyPitch + at; });
       }
-      UNROLL for (int row = 0; row < 2 * P::kRowTiles; ++row) weigh(scores, sums, row, rows[row], key, fired);
+      __builtin_assume(key < 1U << 30 && key % P::kKeys == 0);  // lets equal addresses of a bias be seen as such
+      UNROLL for (int m = 0; m < P::kRowTiles; ++m) {
+        rows[m].weigh(p, scores[m], key, fired);
+        rows[m].rescale(sums[m]);
+      }
       mix(sums, scores, stage_at(key) + kValuesAt);
     }
-    UNROLL for (int row = 0; row < 2 * P::kRowTiles; ++row) finish(sums, row, rows[row], fired);
+    UNROLL for (int row = 0; row < 2 * P::kRowTiles; ++row) finish(sums[row / 2], rows[row / 2], row % 2, fired);
     p.raise(fired);
   }
 };

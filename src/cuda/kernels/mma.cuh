@@ -93,21 +93,19 @@ INLINE void multiply_sixteen(Sum<T> (&sums)[Tiles][Sums], int column, const u32 
   }
 }
 
-enum Unrounded { kNeither, kLeft, kBoth };
-
 // sums[m][16 x N] += a_m[16 x 32 bytes] * b[N x 32 bytes], with the sums in wgmma's order. This lane names the row at
-// `left(m)`, and for the 16 columns from n on the one at `right(n)`.
-template <class T, Unrounded Operands = kNeither, int Tiles, int Sums, class Left, class Right>
+// `left(m)`, and for the 16 columns from n on the one at `right(n)`. `Rounds` is for operands that are not yet tf32.
+template <class T, bool Rounds = false, int Tiles, int Sums, class Left, class Right>
 INLINE void multiply_tiles(Sum<T> (&sums)[Tiles][Sums], Left left, Right right) {
   u32 a[Tiles][4];
   UNROLL for (int m = 0; m < Tiles; ++m) {
     load_matrices(a[m], left(m));
-    if (Operands >= kLeft) round_operand<T>(a[m]);
+    if (Rounds) round_operand<T>(a[m]);
   }
   UNROLL for (int column = 0; column < 2 * Sums; column += 16) {
     u32 b[4];
     load_matrices(b, right(column));
-    if (Operands == kBoth) round_operand<T>(b);
+    if (Rounds) round_operand<T>(b);
     multiply_sixteen<T>(sums, column, a, b);
   }
 }

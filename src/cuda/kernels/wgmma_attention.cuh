@@ -10,8 +10,7 @@
 #pragma once
 
 #include "async.cuh"
-#include "key_spans.cuh"
-#include "scalar.cuh"
+#include "online_softmax.cuh"
 #include "wgmma_halves.cuh"
 
 namespace ingot {
@@ -123,7 +122,8 @@ class WgmmaAttention {
     }
   }
 
-  using Scores = f32[kKeys / 2];
+  using Rows = OnlineSoftmax<P>;
+  using Scores = typename Rows::Scores;
   using Sums = f32[P::kTileColumns / 2];
   using Weights = u32[kKeys / 4];
 
@@ -145,139 +145,25 @@ class WgmmaAttention {
     commit_multiplies();
   }
 
-  // A thread has two rows, 8 apart, and in them two neighbours of every 8 columns.
-  struct Rows {
-    u32 head, query;
-    int begin[2], end[2];
-    bool is_biased;  // whether any row of the warp needs the printed logits; the others' are scaled scores
-    f32 peak[2], total[2], factor[2];  // the total is this thread's share, and the factor rescales earlier sums
-    bool keeps_nan[2];                 // whether probabilities that are NaN would reach the result
-    typename P::Periodic periodic[2][kKeys / 4 / P::kKeyLanes];  // what the logits load alike in each step
-  };
-
-  static INLINE f32 lowest() { return __uint_as_float(0xff800000); }
-  static INLINE f32 not_a_number() { return __uint_as_float(0x7fffffff); }
-  template <int N>
-  static INLINE f32& item(f32 (&all)[N], int row, int i) {
-    return all[i / 2 * 4 + row * 2 + i % 2];
-  }
-
-  static INLINE u32 key_of(int item) { return item / 2 * 8 + threadIdx.x % 4 * 2 + item % 2; }
-
-  INLINE Rows begin_rows(const Tile& t) const {
-    Rows rows{t.head, t.query + threadIdx.x / 32 * 16 + threadIdx.x % 32 / 4};
-    UNROLL for (int r = 0; r < 2; ++r) {
-      const KeySpan span = p.span(t.head, min(rows.query + 8 * r, p.queries() - 1));
-      rows.begin[r] = span.begin, rows.end[r] = span.end, rows.peak[r] = lowest();
-      rows.is_biased |= span.biased != 0;
-      UNROLL for (int i = 0; i < kKeys / 4; i += P::kKeyLanes) {
-        p.fetch_periodic(rows.periodic[r][i / P::kKeyLanes], t.head, min(rows.query + 8 * r, p.queries() - 1),
-                         key_of(i) / P::kKeyLanes);
-      }
-    }
-    rows.is_biased = P::kMayBeBiased && (!P::kHasSpans || __any_sync(~0U, rows.is_biased));
-    return rows;
-  }
-
-  // Calls `program(values, live, query, vector)` on each of a row's vectors. Places outside stand in for a real one.
-  template <class Program>
-  INLINE void for_each_vector(Scores& scores, const Rows& rows, int r, u32 first_key, Program program) const {
-    const u32 query = min(rows.query + 8 * r, p.queries() - 1);
-    UNROLL for (int i = 0; i < kKeys / 4; i += P::kKeyLanes) {
-      const u32 key = first_key + key_of(i);
-      const bool inside = P::kWholeSteps || key < p.keys();
-      program(&item(scores, r, i), inside && query == rows.query + 8 * r, query, inside ? key / P::kKeyLanes : 0);
-    }
-  }
-
-  INLINE void make_logits(Scores& scores, const Rows& rows, int first_key, u32& fired) const {
-    if (rows.is_biased) {
-      UNROLL for (int r = 0; r < 2; ++r) {
-        const auto* periodic = rows.periodic[r];
-        for_each_vector(scores, rows, r, first_key, [&](f32* values, bool live, u32 query, u32 vector) {
-          p.logits(values, *periodic++, live, rows.head, query, vector, fired);
-        });
-      }
-    }
-    if (P::kWholeSteps && !P::kHasSpans) return;
-    const bool is_edge =
-        max(rows.begin[0], rows.begin[1]) > first_key || min(rows.end[0], rows.end[1]) < first_key + kKeys;
-    if (!(P::kHasSpans ? __any_sync(~0U, is_edge) : is_edge)) return;
-    UNROLL for (int r = 0; r < 2; ++r) {
-      const u32 own = first_key + threadIdx.x % 4 * 2 - rows.begin[r], count = rows.end[r] - rows.begin[r];
-      UNROLL for (int i = 0; i < kKeys / 4; ++i) {
-        if (own + i / 2 * 8 + i % 2 >= count) item(scores, r, i) = lowest();
-      }
-    }
-  }
-
-  // Turns a step's scores into the weights of its values.
-  INLINE void softmax(Scores& scores, Rows& rows, int first_key, u32& fired) const {
-    // One multiply-add scales a logit and subtracts the peak. Beyond this, the scaled peak's rounding would show.
-    constexpr f32 kLargeShift = 65536;
-    make_logits(scores, rows, first_key, fired);
-    const f32 scale = 1.44269504F * (rows.is_biased ? 1 : p.scale());
-    f32 peaks[2], shifts[2];
-    UNROLL for (int r = 0; r < 2; ++r) {
-      f32 peak = rows.peak[r];
-      UNROLL for (int i = 0; i < kKeys / 4; ++i) peak = fmaxf(peak, item(scores, r, i));
-      UNROLL for (int step = 1; step < 4; step *= 2) peak = fmaxf(peak, __shfl_xor_sync(~0U, peak, step));
-      peaks[r] = peak == lowest() ? 0 : peak;
-      shifts[r] = peaks[r] * scale;
-      rows.factor[r] = fast_exp2((rows.peak[r] - peaks[r]) * scale);
-      rows.peak[r] = peak;
-      rows.total[r] *= rows.factor[r];
-    }
-    if (__any_sync(~0U, fmaxf(fabsf(shifts[0]), fabsf(shifts[1])) > kLargeShift)) {
-      UNROLL for (int i = 0; i < kKeys / 2; ++i) scores[i] -= peaks[i / 2 % 2];
-      shifts[0] = shifts[1] = 0;
-    }
-    UNROLL for (int i = 0; i < kKeys / 2; ++i) {
-      rows.total[i / 2 % 2] += scores[i] = fast_exp2(scores[i] * scale - shifts[i / 2 % 2]);
-    }
-    if constexpr (!P::kPlainWeights) {
-      UNROLL for (int r = 0; r < 2; ++r) {
-        for_each_vector(scores, rows, r, first_key, [&](f32* values, bool live, u32 query, u32 vector) {
-          p.weights(values, live, rows.head, query, vector, fired);
-          rows.keeps_nan[r] |= keeps_nan(rows.head, query, vector);
-        });
-      }
-    }
-  }
-
-  INLINE bool keeps_nan(u32 head, u32 query, u32 vector) const {
-    f32 lost[2] = {not_a_number(), not_a_number()};
-    u32 unused = kNoFault;
-    p.weights(lost, false, head, query, vector, unused);
-    return lost[0] != lost[0] || lost[P::kKeyLanes - 1] != lost[P::kKeyLanes - 1];
-  }
-
-  // A row without a finite largest logit has only NaN for probabilities, which the model may have replaced by zero.
   // Neighbouring threads swap halves, so that each has four neighbouring columns and a warp writes whole sectors.
-  INLINE void finish(Sums& sums, Rows& rows, u32 first_column, u32& fired) const {
+  INLINE void finish(Sums& sums, const Rows& rows, u32 first_column, u32& fired) const {
     const bool is_odd = threadIdx.x % 2;
     UNROLL for (int r = 0; r < 2; ++r) {
-      f32 total = rows.total[r];
-      int is_lost = P::kPlainWeights ? keeps_nan(0, 0, 0) : rows.keeps_nan[r];
-      UNROLL for (int step = 1; step < 4; step *= 2) {
-        total += __shfl_xor_sync(~0U, total, step);
-        if (!P::kPlainWeights) is_lost |= __shfl_xor_sync(~0U, is_lost, step);
-      }
-      const f32 share = __fdividef(1, total), lost = is_lost ? not_a_number() : 0;
-      const u32 query = min(rows.query + 8 * r, p.queries() - 1);
+      const auto row = rows.outcome(p, r);
+      const f32 share = __fdividef(1, row.total);
       UNROLL for (int i = 0; i < P::kTileColumns / 4; i += 4) {
         f32 values[4];
         UNROLL for (int k = 0; k < 2; ++k) {
-          const f32 low = item(sums, r, i + k), high = item(sums, r, i + 2 + k);
+          const f32 low = row_item(sums, r, i + k), high = row_item(sums, r, i + 2 + k);
           const f32 other = __shfl_xor_sync(~0U, is_odd ? low : high, 1);
           values[k] = is_odd ? other : low, values[2 + k] = is_odd ? high : other;
         }
-        UNROLL for (f32& value : values) value = total > 0 ? value * share : lost;
+        UNROLL for (f32& value : values) value = row.total > 0 ? value * share : row.lost;
         UNROLL for (int k = 0; k < 4; k += P::kLanes) {
           const u32 column = first_column + 4 * i + is_odd * 8 + threadIdx.x % 4 / 2 * 4 + k;
           const bool inside = P::kColumns % P::kTileColumns == 0 || column < P::kColumns;
-          p.finish(values + k, inside && query == rows.query + 8 * r, rows.head, query, inside ? column / P::kLanes : 0,
-                   fired);
+          p.finish(values + k, inside && rows.is_real(p, r), rows.head, rows.real_query(p, r),
+                   inside ? column / P::kLanes : 0, fired);
         }
       }
     }
@@ -292,7 +178,7 @@ class WgmmaAttention {
 #pragma unroll 1
     for (u32 round = 0; nth_tile(round) < tiles(); ++round, queries.advance()) {
       const Tile t = tile(nth_tile(round));
-      Rows rows = begin_rows(t);
+      Rows rows = Rows::start(p, t.head, t.query + threadIdx.x / 32 * 16);
       Scores scores;
       Weights weights;
       Sums sums = {};
@@ -301,7 +187,7 @@ class WgmmaAttention {
         arrive(empty(kFirstKeys + keys.stage) & reports);
         keys.advance();
         __builtin_assume(u32(step) < (1U << 30) / kKeys);  // lets equal addresses of a bias be seen as such
-        softmax(scores, rows, step * kKeys, fired);
+        rows.weigh(p, scores, step * kKeys, fired);
       };
       const auto narrow_scores = [&] {
         UNROLL for (int i = 0; i < kKeys / 4; ++i) weights[i] = narrow_pair<T>(scores[2 * i], scores[2 * i + 1]);
@@ -336,7 +222,7 @@ class WgmmaAttention {
         take_scores(step);
         finish_values();
         narrow_scores();
-        UNROLL for (int i = 0; i < P::kTileColumns / 2; ++i) sums[i] *= rows.factor[i / 2 % 2];
+        rows.rescale(sums);
       }
       arrive(empty(queries.stage) & reports);
       start_values();
