@@ -25,7 +25,10 @@ bool is_aligned(const Expr& elements, DType storage) {
 
 int work_of(const Graph& graph, const Node& node) {
   if (is<op::Concat>(node)) return static_cast<int>(node.inputs.size()) - 1;
-  if (const auto* cast = std::get_if<op::Cast>(&node.op)) return cast->to == graph.type(node.inputs[0]).dtype ? 0 : 1;
+  if (const auto* cast = std::get_if<op::Cast>(&node.op)) {
+    const DType from = graph.type(node.inputs[0]).dtype;
+    return cast->to == from ? 0 : size_of(from) == 8 && is_float(cast->to) ? 4 : 1;
+  }
   const auto* map = std::get_if<op::Map>(&node.op);
   if (!map || is_check(map->fn)) return 0;  // a check is not worth a kernel of its own
   if (map->fn == Fn::Div || map->fn == Fn::Rem || map->fn == Fn::Sqrt) return 4;
