@@ -65,8 +65,9 @@ class GpuDevice final : public Device {
     if (step.summary == kReportSummary) step.reads = step.writes = {};
     const StepKernels kernels = unpack_kernels(step.kernel);
     const Variant& variant = nearest_variant(kernels, sizes);
-    step.summary = variant.summary;
-    const std::vector<BufferId> used = buffers_of(variant.launches);
+    const bool holds = all_hold(kernels.guards, sizes);
+    step.summary = holds ? variant.summary : "plain loops, at this shape";
+    const std::vector<BufferId> used = buffers_of(holds ? variant.launches : kernels.fallback);
     for (auto* buffers : {&step.reads, &step.writes}) {
       std::erase_if(*buffers, [&](BufferId id) { return std::ranges::count(used, id) == 0; });
     }

@@ -8,6 +8,10 @@
 
 namespace ingot::cuda {
 
+bool all_hold(std::span<const Expr> guards, const Sizes& sizes) {
+  return std::ranges::all_of(guards, [&](const Expr& guard) { return guard.evaluate(sizes) >= 0; });
+}
+
 std::string pack_kernels(const StepKernels& kernels) { return pack(kernels); }
 StepKernels unpack_kernels(std::string_view bytes) { return unpack<StepKernels>(bytes); }
 

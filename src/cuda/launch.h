@@ -88,7 +88,7 @@ struct UniformInput {
   Scalar value;
 };
 
-/// The launches that were fastest at `tuning_point`. They are right at every size.
+/// The launches that were fastest at `tuning_point`. They are right at every size that meets their step's guards.
 struct Variant {
   Sizes tuning_point;
   Launches launches;
@@ -102,14 +102,17 @@ struct Variant {
 
 struct StepKernels {
   std::vector<Variant> variants;
-  Launches fallback;  // for sizes that a library refuses
+  Launches fallback;  // for sizes that a library refuses, or at which a guard is negative
+  std::vector<Expr> guards;
   std::vector<Expr> loop_counts;
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(variants, fallback, loop_counts);
+    archive(variants, fallback, guards, loop_counts);
   }
 };
+
+bool all_hold(std::span<const Expr> guards, const Sizes& sizes);
 
 std::string pack_kernels(const StepKernels& kernels);
 StepKernels unpack_kernels(std::string_view bytes);

@@ -73,6 +73,31 @@ def test_an_open_plan_has_the_steps_of_one_with_ranges(device):
     assert steps() == steps(dims={"batch": (1, 1, 16), "length": (1, 128, 300)})
 
 
+def test_convolutions_over_a_length_that_the_data_decides_keep_their_kernels(device):
+    model = make_model(
+        """(float[1,32,n] phones, int64[n] durations) => (float[1,16,?] y)
+        <int64 zero = {0}, int64 one = {1}, int64[1] second = {1}> {
+          ends = CumSum (durations, zero)  total = ReduceSum <keepdims = 0> (durations)  times = Range (zero, total, one)
+          column = Unsqueeze (times, second)  past = GreaterOrEqual (column, ends)  ones = Cast <to = 7> (past)
+          places = ReduceSum <keepdims = 0> (ones, second)  frames = Gather <axis = 2> (phones, places)
+          [dense] a = Conv <pads = [3,3]> (frames, dense)
+          [depthwise] b = Conv <pads = [1,1], group = 64> (a, depthwise)
+          [transposed] y = ConvTranspose <strides = [4], pads = [2,2]> (b, transposed)
+        }""",
+        dense=(64, 32, 5),
+        depthwise=(64, 1, 3),
+        transposed=(64, 16, 8),
+    )
+    engine, rng = ingot.build(model, device=device, precision="fp16", effort=0), np.random.default_rng(0)
+    feeds = [{"phones": normal(rng, (1, 32, len(d))), "durations": np.array(d)} for d in ([1], [3, 0, 70], [0, 0])]
+    matches(engine, model, feeds[:2], 3e-3)
+    np.testing.assert_array_equal(engine.run(feeds[2])["y"], np.zeros((1, 16, 8)))  # from the padding alone
+    (plan,) = plans(engine)
+    convolutions = [s["summary"] for s in plan["steps"] if {"dense", "depthwise", "transposed"} & set(s["origins"])]
+    assert len(convolutions) == 3
+    assert device == "cpu" or not any("loops" in summary for summary in convolutions)
+
+
 def test_memory_stays_flat_over_many_shapes():
     engine = ingot.build(encoder(), device="cpu")
 

@@ -26,9 +26,8 @@ std::optional<Match> match_batched(const Site& site, const KernelBuilder& kernel
   if (task == nullptr || task->scaling || task->a.is_quantized || !kernel_builder.takes_templates(site.task()))
     return std::nullopt;
   // The kernel counts tiles, lines and terms in 32 bits.
-  if ((tiles_of(*task) + rows_of(*task) + task->b.shape.back() + task->a.shape.back()).range().hi > INT32_MAX / 2)
-    return std::nullopt;
-  return Match{&site.task()};
+  const Expr counts = tiles_of(*task) + rows_of(*task) + task->b.shape.back() + task->a.shape.back();
+  return Match{.problem = &site.task(), .guards = {INT32_MAX / 2 - counts}};
 }
 
 std::vector<Config> batched_configs(const Match& match, const ConfigRequest& request) {

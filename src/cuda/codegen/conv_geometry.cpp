@@ -29,6 +29,13 @@ Expr ConvGeometry::walked(int axis, int halo_axes) const {
   return input[axis] + max(max(window.before, window.after), window.before + window.after - window.span() + 1);
 }
 
+std::vector<Expr> ConvGeometry::guards() const {
+  constexpr int64_t kMostPositions = INT32_MAX - (1 << 16);  // a last tile runs a little past the end
+  std::vector<Expr> all = {kMostPositions - images * product(input)};
+  for (int axis = 0; axis < 3; ++axis) all.insert(all.end(), {input[axis] - 1, kMostPositions - positions(axis)});
+  return all;
+}
+
 std::optional<ConvGeometry> geometry_of(const ConvTask& task) {
   const std::optional<Dims> weights = constant_dims(task.weights.shape);
   const auto rank = static_cast<int>(task.conv.axes.size());
@@ -36,8 +43,8 @@ std::optional<ConvGeometry> geometry_of(const ConvTask& task) {
   ConvGeometry conv{std::max(rank, 2), task.x.storage, weights->at(1), weights->at(0), task.x.shape[0]};
   for (int axis = 0; axis < rank; ++axis) {
     const WindowAxis& window = conv.axes[3 - rank + axis] = task.conv.axes[axis];
-    const Expr& extent = conv.input[3 - rank + axis] = task.x.shape[2 + axis];
-    if (!window.before.is_constant() || !window.after.is_constant() || extent.range().lo < 1) return std::nullopt;
+    conv.input[3 - rank + axis] = task.x.shape[2 + axis];
+    if (!window.before.is_constant() || !window.after.is_constant()) return std::nullopt;
   }
   return conv;
 }

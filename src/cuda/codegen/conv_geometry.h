@@ -44,10 +44,11 @@ struct ConvGeometry {
   Expr positions(int halo_axes) const {
     return images * walked(0, halo_axes) * walked(1, halo_axes) * walked(2, halo_axes);
   }
+  /// As in a Match: no axis is empty, and 32 bits count the pixels and the positions.
+  std::vector<Expr> guards() const;
 };
 
-/// Set if the convolution is not transposed, has at most three axes, none ever empty, and its weights' shape and its
-/// pads are constant.
+/// Set if the convolution is not transposed, has at most three axes, and its weights' shape and its pads are constant.
 std::optional<ConvGeometry> geometry_of(const ConvTask& task);
 
 /// As a matrix product, if each output reads just the pixel under it.

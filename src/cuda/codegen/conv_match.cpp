@@ -141,6 +141,7 @@ std::optional<Match> match_conv(const Site& site, const KernelBuilder& kernel_bu
   for (ConvProblem& problem : problems) {
     if (!kernel_builder.target.has_wgmma() && problem.conv.taps() > 1) problem.conv.most_row_bytes = 64;
   }
+  match.guards = problems[0].conv.guards();
   match.problem = std::move(problems);
   return match;
 }

@@ -50,14 +50,12 @@ std::optional<Work> work_for(const ConvGeometry& conv, int halo_axes, const Epil
   }
   constexpr int64_t kMostShifts = 49;  // they are unrolled
   if (halo_axes > 0 && (conv.axes[3 - halo_axes].size == 1 || shifts > kMostShifts)) return std::nullopt;
-  const Expr positions = conv.positions(halo_axes);
-  if (positions.range().hi > INT32_MAX - (1 << 16)) return std::nullopt;
   return Work{target,
               epilogue,
               conv.rank,
               halo_axes,
               conv.sums,
-              positions.evaluate(sizes),
+              conv.positions(halo_axes).evaluate(sizes),
               conv.columns,
               conv.row_bytes(),
               conv.chunks() * conv.taps() / shifts,

@@ -36,10 +36,7 @@ std::optional<Match> match_depthwise(const Site& site, const KernelBuilder& kern
   if (!conv || conv->channels != 1 || conv->columns != task->conv.groups) return std::nullopt;
   if (compute_type(conv->storage) != DType::F32 || task->x.is_quantized) return std::nullopt;
   if (!kernel_builder.is_constant(task->weights.buffer) || !is_whole(task->x)) return std::nullopt;
-  // The kernel counts pixels in 32 bits.
-  if ((conv->images * product(conv->input)).range().hi > INT32_MAX || conv->positions(0).range().hi > INT32_MAX)
-    return std::nullopt;
-  return Match{Depthwise{*task, *conv}};
+  return Match{.problem = Depthwise{*task, *conv}, .guards = conv->guards()};
 }
 
 // Instructions of all threads, roughly. Fewer threads than fill the GPU take no less time.

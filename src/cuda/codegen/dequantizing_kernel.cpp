@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/error.h"
 #include "base/formats.h"
 #include "base/lazy/recipes.h"
 #include "base/tensors.h"

@@ -210,15 +210,14 @@ std::optional<Match> match_cudnn(const Site& site, const KernelBuilder&) {
   const auto* task = site.work<ConvTask>();
   if (task == nullptr || task->x.is_quantized || compute_type(task->x.storage) != DType::F32) return std::nullopt;
   const Expr least = product(std::span(task->x.shape).subspan(1)) * product(task->weights.shape);
-  if (task->conv.axes.empty() || task->conv.axes.size() > 3 || least.range().lo < 1) return std::nullopt;
-  return Match{&site.task()};
+  if (task->conv.axes.empty() || task->conv.axes.size() > 3) return std::nullopt;
+  return Match{.problem = &site.task(), .guards = {least - 1}};
 }
 
 std::optional<Match> match_cublas(const Site& site, const KernelBuilder&) {
   const auto* task = site.work<MatmulTask>();
-  if (task == nullptr || task->a.is_quantized || !is_float(task->a.storage) || task->a.shape.back().range().lo < 1)
-    return std::nullopt;
-  return Match{&site.task()};
+  if (task == nullptr || task->a.is_quantized || !is_float(task->a.storage)) return std::nullopt;
+  return Match{.problem = &site.task(), .guards = {task->a.shape.back() - 1}};
 }
 
 // How many to time of each form.

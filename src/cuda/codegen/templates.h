@@ -33,6 +33,9 @@ struct Match {
   /// Inputs that are timed with one value throughout, since random ones would be unlike any that users give.
   std::vector<UniformInput> uniform_inputs = {};
   size_t first_hidden = 0;  // the place among the covered tasks from which `hidden` counts
+  /// The template is right only where none of these is negative. Their bounds must show that, unless they follow from
+  /// open sizes; then the step runs as plain loops wherever one fails.
+  std::vector<Expr> guards = {};
 
   bool hides(size_t place) const { return place >= first_hidden && place < first_hidden + hidden; }
   template <class Problem>
@@ -41,7 +44,7 @@ struct Match {
   }
 };
 
-/// One instance of a template. It must be right at all of the plan's sizes.
+/// One instance of a template. It must be right at all of the plan's sizes that meet the match's guards.
 struct Config {
   std::string name;  // the key of its timing, and shown to users: unique among a step's candidates
   std::any tiling;   // in a type of the template's own

@@ -36,6 +36,13 @@ class GpuExecutable final : public Executable {
                            [&](const VariantChooser& chooser) { return chooser.nearest(sizes); });
     for (const LoadedStep& loaded : steps_) {
       const size_t variant = choices[loaded.chooser];
+      const auto fall_back = [&] {
+        sequence.add(loaded.kernels.fallback, loaded.functions.back(), loaded.name, loaded.footprint);
+      };
+      if (!all_hold(loaded.kernels.guards, sizes)) {
+        fall_back();
+        continue;
+      }
       try {
         sequence.add(loaded.kernels.variants[variant].launches, loaded.functions[variant], loaded.name,
                      loaded.footprint);
@@ -43,7 +50,7 @@ class GpuExecutable final : public Executable {
         if (loaded.kernels.fallback.empty()) throw;
         log(Severity::Warning,
             fmt::format("{} runs as slow plain loops at this shape: {}", loaded.step->summary, error.what()));
-        sequence.add(loaded.kernels.fallback, loaded.functions.back(), loaded.name, loaded.footprint);
+        fall_back();
       }
     }
     return make_launcher(std::move(sequence), *this, plan_.min != plan_.max, name_, gpu_queue);

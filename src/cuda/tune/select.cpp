@@ -9,6 +9,7 @@
 #include "base/phase_clock.h"
 #include "base/tensors.h"
 #include "compiler/tuning_points.h"
+#include "cuda/codegen/aligned_heads.h"
 #include "cuda/codegen/check_kernels.h"
 #include "cuda/codegen/dequantizing_kernel.h"
 #include "cuda/codegen/reductions.h"
@@ -82,11 +83,12 @@ class Selection {
   // Once a step fills the GPU many times over, more of it has the same winner, and would only be slow to time.
   const Sizes& tuning_point_for(const TuningUnit& unit, const Sizes& wanted) const {
     constexpr int64_t kAmpleOperations = 30'000'000'000;  // some 50 us on an H100; estimate
+    if (!all_hold(unit.guards, wanted)) return schedule_.tuning_points.front();
     const Expr operations = unit.describe().operations;
     const Sizes* best = &wanted;
     for (const Sizes& sizes : schedule_.tuning_points) {
       const int64_t count = operations.evaluate(sizes);
-      if (count > kAmpleOperations && count < operations.evaluate(*best)) best = &sizes;
+      if (count > kAmpleOperations && count < operations.evaluate(*best) && all_hold(unit.guards, sizes)) best = &sizes;
     }
     return &wanted == schedule_.tuning_points.data() ? wanted : *best;
   }
@@ -200,7 +202,7 @@ class Selection {
   }
 
   StepKernels add_step(const TuningUnit& unit, std::span<const Choice> choices) {
-    StepKernels kernels{.loop_counts = unit.loop_counts()};
+    StepKernels kernels{.guards = unit.guards, .loop_counts = unit.loop_counts()};
     PlanStep step = unit.describe();
     for (const Choice& choice : choices) {
       const auto found = std::ranges::find(choice.candidates, winners_.at(choice.key), &Candidate::name);
@@ -208,8 +210,8 @@ class Selection {
       const Variant& variant =
           kernels.variants.emplace_back(Variant{*choice.sizes, winner.make(), step.summary + ": " + winner.name});
       const bool sizes_vary = schedule_.plan.min != schedule_.plan.max;
-      if (sizes_vary && calls_library(variant.launches) && kernels.fallback.empty())
-        kernels.fallback = unit.reference(kernel_builder_).make();
+      const bool may_fall_back = !kernels.guards.empty() || (sizes_vary && calls_library(variant.launches));
+      if (may_fall_back && kernels.fallback.empty()) kernels.fallback = unit.reference(kernel_builder_).make();
       // A context has an instance of a plugin for each variant.
       if (std::holds_alternative<PluginTask>(unit.tasks[0].work)) break;
     }
@@ -303,6 +305,7 @@ void prepare_tasks(Schedule& schedule, const Target& target) {
   join_row_readers(schedule);
   dequantize_in_loads(schedule);
   fold_row_norms(schedule, target);
+  align_heads(schedule, target);
 }
 
 std::unique_ptr<Backend> make_tuning_backend(TuningOptions options, std::unique_ptr<KernelTimer> timer) {

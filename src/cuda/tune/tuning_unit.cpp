@@ -66,11 +66,18 @@ std::vector<Candidate> unfused_candidates(const TuningUnit& unit, const ConfigRe
            }}};
 }
 
+// Drops the guards that always hold, and says whether the rest can be left to each run.
+bool settle_guards(std::vector<Expr>& guards, const Plan& plan) {
+  std::erase_if(guards, [](const Expr& guard) { return guard.range().lo >= 0; });
+  return std::ranges::all_of(guards, [&](const Expr& guard) { return plan.is_open(guard); }) &&
+         all_hold(guards, plan.opt);
+}
+
 TuningUnit widest_unit(const Site& site, const KernelBuilder& kernel_builder) {
   TuningUnit unit;
   for (const KernelTemplate* row : kernel_templates()) {
     std::optional<Match> match = row->match(site, kernel_builder);
-    if (!match) continue;
+    if (!match || !settle_guards(match->guards, kernel_builder.schedule.plan)) continue;
     const std::span<const Task> covered = site.tasks.subspan(site.at - match->before, match->before + 1 + match->after);
     if (covered.size() > unit.tasks.size()) unit = {covered, {}};
     if (covered.data() == unit.tasks.data() && covered.size() == unit.tasks.size())
@@ -85,7 +92,11 @@ TuningUnit widest_unit(const Site& site, const KernelBuilder& kernel_builder) {
   for (size_t k = 0; unit.tasks.size() > 1 && k < unit.tasks.size(); ++k) {
     TuningUnit& part = unit.parts.emplace_back(widest_unit({site.uses, unit.tasks.subspan(k, 1)}, kernel_builder));
     std::erase_if(part.offers, covers_whole);
+    append(unit.guards, part.guards);
   }
+  for (const TuningUnit::Offer& offer : unit.offers) append(unit.guards, offer.match->guards);
+  std::ranges::sort(unit.guards, ExprLess());
+  unit.guards.erase(std::ranges::unique(unit.guards).begin(), unit.guards.end());
   return unit;
 }
 

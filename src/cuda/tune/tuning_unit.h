@@ -23,6 +23,7 @@ struct TuningUnit {
   std::span<const Task> tasks;
   std::vector<Offer> offers;           // of the templates that cover exactly these tasks
   std::vector<TuningUnit> parts = {};  // each task by itself, if there are several
+  std::vector<Expr> guards = {};       // those of its offers' and its parts' that bounds do not settle
 
   /// The same for equal work on other buffers, so that repeated layers are tuned once.
   std::string signature(const KernelBuilder& kernel_builder) const;
