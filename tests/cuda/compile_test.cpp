@@ -113,6 +113,11 @@ TEST_F(WithNvrtc, EachTemplateCompilesForEachGpu) {
   }
 }
 
+TEST_F(WithNvrtc, LargeMmaTilesDoNotSpill) {
+  for (const char* name : {"long_computed_mask", "widest_attention", "position_bias", "many_tiles"})
+    expect_clean_kernels(layer(name), Precision::Fp16, kRtx3090, 2);
+}
+
 TEST_F(WithNvrtc, RandomGraphsCompileForOlderGpus) {
   uint64_t seed = 0;
   for (const Target& target : {kT4, kA100, kL4}) {

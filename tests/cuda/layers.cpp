@@ -235,9 +235,9 @@ ValueId constant_rows(Network& net, ValueId x) {
   return dense(net, layer_norm(net, net.map(Fn::Select, {is_flat, net.number(5), dense(net, x, 64)})), 24);
 }
 
-Body swiglu(int64_t inner) {
+Body swiglu(int64_t inner, int64_t width = 96) {
   return [=](Network& net, ValueId x) {
-    x = rms_norm(net, dense(net, x, 96));
+    x = rms_norm(net, dense(net, x, width));
     const ValueId gate = silu(net, net.linear(x, inner));
     return net.linear(net.map(Fn::Mul, {gate, net.linear(x, inner)}), 16);
   };
@@ -520,6 +520,7 @@ const std::vector<Layer>& template_layers() {
       make("conv", {1, 40, 6, 7}, conv(40, {{kThree, kThree}})),
       make("post_norm", {150, 24}, norm_layers(128, false)),
       make("swiglu", {650, 24}, swiglu(200)),
+      make("deep_swiglu", {11, 400}, swiglu(40, 384)),
       make("upsampled", {1, 8, 13, 11}, upsampled(2, 2, {{kThree, kThree}})),
       make("dense_block", {1, 8, 7, 9}, dense_block),
       make("few_queries", {1, 1100, 8}, few_queries),

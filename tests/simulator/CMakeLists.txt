@@ -39,7 +39,7 @@ simulate(86 Fp16/attention Tf32/long_attention Fp16/small_volume Tf32/small_stem
          Bf16/post_norm Bf16/swiglu Bf16/oddly_upsampled Bf16/dense_block Bf16/linear_attention Bf16/few_queries
          Bf16/rotated_pairs Tf32/gru Fp32/gru EveryConfig*/attention EveryConfig*/masked_attention EveryConfig*/large_conv
          EveryConfig*/stem EveryConfig*/volume EveryConfig*/conv EveryConfig*/dequantizing EveryConfig*/depthwise
-         EveryConfig*/rows EveryConfig*/odd_rows)
+         EveryConfig*/deep_swiglu EveryConfig*/rows EveryConfig*/odd_rows)
 simulate(75 Fp16/odd_attention Fp16/small_stem */int8_zero_point */int8_volume)
 simulate(89 */fp8_block)
 

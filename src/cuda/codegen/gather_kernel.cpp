@@ -1,10 +1,9 @@
-// The row of kernels/gather_conv.cuh.
+// The row of kernels/gather_conv.cuh, which kernels/split_k.cuh may follow.
 #include <algorithm>
 
 #include "base/error.h"
 #include "base/tensors.h"
 #include "cuda/codegen/conv_match.h"
-#include "cuda/codegen/loop_kernel.h"
 #include "loops/builder.h"
 
 namespace ingot::cuda {
@@ -32,12 +31,15 @@ struct Tiling {
   Expr blocks(const ConvGeometry& conv) const {
     return (conv.positions(halo_axes) + rows() - 1) / rows() * ceil_div(conv.columns, columns()) * split_k;
   }
-  Expr partial_bytes(const ConvGeometry& conv) const { return conv.positions(0) * conv.columns * split_k * 4; }
+  Expr partial_bytes(const ConvGeometry& conv) const {
+    return conv.positions(0) * round_up(conv.columns, 32) * split_k * 4;
+  }
   /// Of one thread, without the epilogue's.
   int64_t registers(const ConvGeometry& conv) const {
-    constexpr int64_t kOperandRegisters = 8, kOtherRegisters = 40;  // for each row tile, and in all; estimates
+    constexpr int64_t kOtherRegisters = 20;  // estimate
+    const int64_t slices = 2 * (4 * row_tiles + warp_columns / 4);
     const int64_t rounds = ceil_div(loaded_rows(conv) * conv.row_bytes(), 512 * warps());
-    return row_tiles * (warp_columns / 2 + kOperandRegisters) + rounds * (2 + conv.rank) + kOtherRegisters;
+    return row_tiles * warp_columns / 2 + slices + rounds * (1 + conv.rank) + kOtherRegisters;
   }
 };
 
@@ -48,15 +50,12 @@ constexpr Tiling kShapes[] = {{4, 2, 4, 64}, {2, 2, 4, 64}, {4, 1, 4, 64}, {4, 1
 bool fits(const Tiling& t, const ConvProblem& problem, const KernelBuilder& kernel_builder) {
   const Target& target = kernel_builder.target;
   const ConvGeometry& conv = problem.conv;
-  // With split-K, a loop program runs the epilogue.
-  const bool needs_own_epilogue = conv.sums > 1 || problem.form.moments || !problem.form.predicates.empty();
-  if (t.warp_columns % (32 * int64_t{conv.sums}) != 0 || (t.split_k > 1 && needs_own_epilogue)) return false;
+  if (t.warp_columns % (32 * int64_t{conv.sums}) != 0) return false;
   constexpr int64_t kMostPartialBytes = 64 << 20, kMostShifts = 11, kMostRegisters = 232;
   const WindowAxis& last = conv.axes[2];
   const bool takes_halo = last.stride == 1 && last.size > 1 && last.size <= kMostShifts && last.span() <= t.rows() &&
                           last.before.range().lo >= 0 && last.after.range().lo >= 0;
-  return (t.halo_axes == 0 || takes_halo) && conv.takes_tile(t.columns()) &&
-         conv.positions(t.halo_axes).range().hi <= INT32_MAX - (1 << 16) && t.registers(conv) <= kMostRegisters &&
+  return (t.halo_axes == 0 || takes_halo) && conv.takes_tile(t.columns()) && t.registers(conv) <= kMostRegisters &&
          t.shared_bytes(conv) <= target.shared_bytes_for(1) && t.stages <= std::max<int64_t>(t.own_groups(conv), 2) &&
          (t.stages == 2 || target.arch >= 80) &&
          (t.split_k == 1 || (t.own_groups(conv) >= 3 &&
@@ -72,7 +71,7 @@ double estimate(const Tiling& t, const ConvGeometry& conv, const EpilogueCost& e
   constexpr int64_t kEpilogueRegisters = 24;
   constexpr int64_t kLoadBytesPerCycle = 40, kStoreBytesPerCycle = 24;  // for one multiprocessor
   constexpr int64_t kBarrierCyclesPerWarp = 10, kStageLatencyCycles = 150, kLoadLatencyCycles = 800;
-  constexpr int64_t kBlockStartCycles = 1200, kSecondKernelCycles = 3500;
+  constexpr int64_t kBlockStartCycles = 1200, kSecondKernelCycles = 3000;
   // Work that could overlap still adds one part in so many: within a stage, and between blocks.
   constexpr int64_t kStageOverlapParts = 4, kBlockOverlapParts = 16;
 
@@ -87,8 +86,10 @@ double estimate(const Tiling& t, const ConvGeometry& conv, const EpilogueCost& e
   const int64_t loads = t.stage_bytes(conv) / kLoadBytesPerCycle;
   const int64_t busy = std::max({multiply, reads, loads}) + (multiply + reads + loads) / kStageOverlapParts +
                        kBarrierCyclesPerWarp * t.warps();
-  const int64_t alone = std::max(kStageLatencyCycles + busy * kSchedulers / std::min(t.warps(), kSchedulers),
-                                 kLoadLatencyCycles / (t.stages - 1));
+  // A copy starts half a step late on average. Weights come from memory in a run, though from L2 in a trial, so this
+  // favours more stages even where they would not show.
+  const int64_t stall = kLoadLatencyCycles / (2 * t.stages - 3);
+  const int64_t alone = kStageLatencyCycles + busy * kSchedulers / std::min(t.warps(), kSchedulers) + stall;
   const int64_t fragment_bytes = t.split_k > 1 ? 32 : epilogue.fetched_bytes + epilogue.stored_bytes;
   const int64_t finish = t.rows() * t.columns() / 8 * fragment_bytes / kStoreBytesPerCycle;
   const int64_t adding = t.split_k > 1 ? kSecondKernelCycles + t.partial_bytes(conv).evaluate(sizes) /
@@ -108,18 +109,21 @@ loops::Program store_partials(const Shape& extents, int64_t split_k, loops::Oper
   return builder.finish();
 }
 
-// Runs the epilogue on their total.
-loops::Program add_partials(const loops::Program& epilogue, int64_t split_k, loops::Operand partials) {
-  const Shape extents = extents_of(epilogue.axes);
-  loops::Builder builder;
-  const Expr row = builder.add_axis(extents[0]), column = builder.add_axis(extents[1]);
-  const auto part = [&](int64_t k) { return builder.load(partials, (k * extents[0] + row) * extents[1] + column); };
-  loops::Reg total = part(0);
-  for (int64_t k = 1; k < split_k; ++k) total = builder.apply(Fn::Add, {total, part(k)});
-  builder.paste(epilogue, {{0, row}, {1, column}}, [&](const loops::Instruction& i) {
-    return i.opcode == loops::Opcode::Accumulator ? std::optional(total) : std::nullopt;
-  });
-  return builder.finish();
+// Runs the problem's epilogue on their total.
+Launch add_partials(const ConvProblem& problem, int64_t split_k, BufferId partials, KernelBuilder& kernel_builder) {
+  constexpr int kWarps = 4;
+  const Shape extents = extents_of(problem.epilogue.axes);
+  KernelSource source(kernel_builder);
+  source.accessor("parts", partials);
+  source.extents("rows", {extents[0]});
+  source.constant("kWarps", kWarps);
+  source.constant("kSplitK", split_k);
+  source.constant("kTileColumns", 32);
+  source.constant("kPackedColumns", round_up(problem.conv.columns, 32));
+  print_epilogue(problem.epilogue, problem.form, source);
+  const Expr warps = (extents[0] + 7) / 8 * ((extents[1] + 31) / 32);
+  return source.finish({.function = "split_k", .blocks = (warps + kWarps - 1) / kWarps, .threads = 32 * kWarps},
+                       "split_k.cuh", "finish_split_k(p)");
 }
 
 void print_input(const ConvProblem& problem, int halo_axes, KernelSource& source) {
@@ -160,11 +164,11 @@ Launches instantiate(const ConvProblem& problem, const Tiling& t, KernelBuilder&
   loops::Program epilogue = problem.epilogue;
   if (t.split_k > 1) {
     const loops::Operand partials{kernel_builder.scratch(problem.weights[0], "partial sums", t.partial_bytes(conv))};
-    launches = loop_launches(add_partials(epilogue, t.split_k, partials), kernel_builder);
-    epilogue = store_partials(extents_of(epilogue.axes), t.split_k, partials);
+    launches.push_back(add_partials(problem, t.split_k, partials.buffer, kernel_builder));
+    epilogue = store_partials({epilogue.axes[0].extent, round_up(conv.columns, 32)}, t.split_k, partials);
   }
   constexpr int64_t kUsableRegisters = 236, kMostFetchRegisters = 32;  // of a thread, without spills; estimates
-  const EpilogueCost cost = print_epilogue(epilogue, problem.form, source);
+  const EpilogueCost cost = print_epilogue(epilogue, t.split_k > 1 ? EpilogueForm() : problem.form, source);
   const int64_t each = std::max(cost.fetched_bytes / 4 + cost.row_registers, 1);
   const int64_t spare = std::min(kUsableRegisters - t.registers(conv) - cost.other_registers, kMostFetchRegisters);
   source.constant("kFetchAhead", std::max<int64_t>(spare / each, 1));
@@ -197,7 +201,7 @@ std::vector<Config> tile_for_gather(const ConvProblem& problem, const EpilogueCo
     std::map<bool, std::multimap<double, Tiling>> kinds;
     for (t.halo_axes = 0; t.halo_axes <= 1; ++t.halo_axes) {
       for (t.split_k = 1; t.split_k <= 8; t.split_k *= 2) {
-        for (t.stages = 2; t.stages <= 5; ++t.stages) {
+        for (t.stages = 2; t.stages <= 8; ++t.stages) {
           if (fits(t, problem, request.kernel_builder))
             kinds[t.split_k > 1].emplace(estimate(t, problem.conv, epilogue, request.sizes, target), t);
         }
@@ -207,10 +211,10 @@ std::vector<Config> tile_for_gather(const ConvProblem& problem, const EpilogueCo
       const auto& [cycles, best] = *kind.begin();
       const int64_t rounds =
           ceil_div(best.blocks(problem.conv).evaluate(request.sizes), 2 * int64_t{target.multiprocessors});
-      ranked.emplace(cycles, TiledConv<Tiling>{&problem, best, !splits && inlines_row_terms(problem, rounds)});
+      ranked.emplace(cycles, TiledConv<Tiling>{&problem, best, inlines_row_terms(problem, rounds)});
     }
   }
-  return best_configs(ranked, request.kernel_builder.breadth(4), name_of_tiling);
+  return best_configs(ranked, request.kernel_builder.breadth(5), name_of_tiling);
 }
 
 std::vector<Config> gather_configs(const Match& match, const ConfigRequest& request) {

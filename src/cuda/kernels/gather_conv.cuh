@@ -2,8 +2,9 @@
 // halo and the packed weights are those of conv.cuh, with at most one halo axis.
 //
 // A block takes one tile, and its warps lie kWarpsDown by kWarpsAcross on it. Every thread gathers its share of each
-// group, a few groups ahead of the multiplies. With kSplitK, so many blocks divide a tile's K, and store their sums one
-// matrix below another for the next kernel to add.
+// group, a few groups ahead of the multiplies, and a few copies between one slice of 32 bytes of K and the next. A
+// slice is read into registers while the one before is multiplied, also across the barrier between two groups. With
+// kSplitK, so many blocks divide a tile's K, and store their sums one matrix below another for the next kernel to add.
 //
 // Shared memory: a ring of stages, each [the group's rows][the weights for each of its taps].
 #pragma once
@@ -40,6 +41,9 @@ class GatherConv {
   static constexpr int kRounds = (P::kLoadedRows + kRoundRows - 1) / kRoundRows;
   static constexpr int kInputBytes = (P::kLoadedRows * P::kRowBytes + 127) / 128 * 128;
   static constexpr int kTapBytes = P::kTileColumns * P::kRowBytes, kStageBytes = kInputBytes + kShifts * kTapBytes;
+  static constexpr int kTapRounds = (kTapBytes + kThreads * 16 - 1) / (kThreads * 16), kSlices = kShifts * kParts / 2;
+  // The slices among which a group's copies are spread. With two stages they are needed by the end of this group.
+  static constexpr int kCopySlices = P::kStages > 2 && kSlices > 1 ? kSlices - 1 : (kSlices + 3) / 4;
   static constexpr int kAcross = kWarpColumns / P::kSums / 32, kSlots = 2 * P::kRowTiles * kAcross;
   static constexpr int kAhead = P::kFetchAhead < kSlots ? P::kFetchAhead : kSlots;
 
@@ -69,7 +73,9 @@ class GatherConv {
     return source;
   }
 
-  INLINE void stage_group(const Source (&sources)[kRounds], u32 group, u32 to) const {
+  // The copies of a group are dealt into Shares.
+  template <int Shares = 1>
+  INLINE void stage_group(const Source (&sources)[kRounds], u32 group, u32 to, int share = 0) const {
     const int at =
         P::first_channel(first_column) * sizeof(T) + group / kLoadedTaps * P::kRowBytes + threadIdx.x % kParts * 16;
     const u32 bytes = P::kWholeChunks ? 16 : bytes_within(at, P::kPixelBytes);
@@ -78,10 +84,10 @@ class GatherConv {
     UNROLL for (int axis = 2; axis >= 0; tap /= P::taps(axis--)) offset[axis] = tap % P::taps(axis) * P::dilation(axis);
     const Index shift = element_at(0, offset) + at / sizeof(T);
     const u32 own = to + swizzle<P::kRowBytes>(threadIdx.x / kParts, threadIdx.x % kParts) * 16;
+    const auto is_due = [&](int copy) { return copy * Shares / (kRounds + kShifts * kTapRounds) == share; };
     UNROLL for (int round = 0; round < kRounds; ++round) {
-      if (P::kLoadedRows - round * kRoundRows < kRoundRows &&
-          round * kRoundRows + threadIdx.x / kParts >= P::kLoadedRows)
-        break;
+      const int rows = P::kLoadedRows - round * kRoundRows;
+      if (!is_due(round) || (rows < kRoundRows && threadIdx.x / kParts >= rows)) continue;
       bool inside = bytes > 0;
       UNROLL for (int axis = 0; axis < 3; ++axis) {
         if (P::padded(axis)) inside &= u32(sources[round].at[axis] + offset[axis]) < p.input_extent(axis);
@@ -89,23 +95,35 @@ class GatherConv {
       stage_part(own + round * kRoundRows * P::kRowBytes, p.input() + (inside ? sources[round].element + shift : 0),
                  inside ? bytes : 0);
     }
-    UNROLL for (int i = 0; i < kShifts; ++i) {
-      const i64 row = i64(group * kShifts + i) * P::kPackedColumns + first_column;
-      stage_bytes<kTapBytes, kThreads>(to + kInputBytes + i * kTapBytes,
-                                       static_cast<const char*>(p.weights()) + row * P::kRowBytes, threadIdx.x);
+    const char* weights = static_cast<const char*>(p.weights()) + threadIdx.x * 16 +
+                          (i64(group) * kShifts * P::kPackedColumns + first_column) * P::kRowBytes;
+    UNROLL for (int copy = 0; copy < kShifts * kTapRounds; ++copy) {
+      const int i = copy / kTapRounds, first = copy % kTapRounds * kThreads * 16, rest = kTapBytes - first;
+      if (!is_due(kRounds + copy) || (rest < kThreads * 16 && threadIdx.x * 16 >= rest)) continue;
+      stage_part(to + kInputBytes + i * kTapBytes + first + threadIdx.x * 16,
+                 weights + i64(i) * P::kPackedColumns * P::kRowBytes + first);
     }
   }
 
-  static INLINE void multiply_group(Sums& sums, u32 stage) {
-    UNROLL for (int tap = 0; tap < kShifts; ++tap) {
-      UNROLL for (int k = 0; k < kParts; k += 2) {
-        const u32 a = swizzle<P::kRowBytes>(warp_row() + left_row() + tap * P::dilation(2), k + left_part());
-        const u32 b = swizzle<P::kRowBytes>(warp_column() + right_row(), k + right_part());
-        multiply_tiles<T, kLeft>(
-            sums, [&](int m) { return stage + a * 16 + m * 16 * P::kRowBytes; },
-            [&](int n) { return stage + b * 16 + kInputBytes + tap * kTapBytes + n * P::kRowBytes; });
-      }
-    }
+  struct Slice {
+    u32 a[P::kRowTiles][4], b[kWarpColumns / 16][4];
+  };
+
+  static INLINE Slice read_slice(u32 stage, int number) {
+    const int tap = number / (kParts / 2), part = number % (kParts / 2) * 2;
+    const u32 a =
+        stage + 16 * swizzle<P::kRowBytes>(warp_row() + left_row() + tap * P::dilation(2), part + left_part());
+    const u32 b = stage + 16 * swizzle<P::kRowBytes>(warp_column() + right_row(), part + right_part());
+    Slice slice;
+    UNROLL for (int m = 0; m < P::kRowTiles; ++m) load_matrices(slice.a[m], a + m * 16 * P::kRowBytes);
+    UNROLL for (int n = 0; n < kWarpColumns / 16; ++n)
+        load_matrices(slice.b[n], b + kInputBytes + tap * kTapBytes + n * 16 * P::kRowBytes);
+    return slice;
+  }
+
+  static INLINE void multiply(Sums& sums, Slice& slice) {
+    UNROLL for (auto& rows : slice.a) round_operand<T>(rows);
+    UNROLL for (int n = 0; n < kWarpColumns / 16; ++n) multiply_sixteen<T>(sums, 16 * n, slice.a, slice.b[n]);
   }
 
   // A slot is the warp's 8 rows by 32 outputs.
@@ -135,24 +153,40 @@ class GatherConv {
       sources[round] = source_of(first_position + round * kRoundRows + threadIdx.x / kParts);
     }
     const u32 first = rank * kGroups / P::kSplitK, count = (rank + 1) * kGroups / P::kSplitK - first;
-    const auto stage = [&](u32 step) {
-      if (step < count) stage_group(sources, first + step, base + step % P::kStages * kStageBytes);
-      commit_staged();
-    };
     wait_for_inputs();
 #pragma unroll 1
-    for (int step = 0; step + 1 < P::kStages; ++step) stage(step);
-    if constexpr (P::kRowTerms) store_row_terms();
+    for (int step = 0; step + 1 < P::kStages; ++step) {
+      if (step < count) stage_group(sources, first + step, base + step * kStageBytes);
+      commit_staged();
+    }
+    if constexpr (P::kRowTerms) {
+      if (rank == 0) store_row_terms();
+    }
     EpilogueFragment<P> fragments[kAhead];
     const auto fetch = [&](int slot) { fragments[slot % kAhead].fetch(p, row_of(slot), column_of(slot)); };
     UNROLL for (int slot = 0; slot < kAhead; ++slot) fetch(slot);
 
     Sums sums = {};
+    await_staged<P::kStages - 2>();
+    u32 stage = base, spare = base + (P::kStages - 1) * kStageBytes;
+    Slice slice = read_slice(stage, 0);
 #pragma unroll 1
     for (u32 step = 0; step < count; ++step) {
-      await_staged<P::kStages - 2>();
-      stage(step + P::kStages - 1);
-      multiply_group(sums, base + step % P::kStages * kStageBytes);
+      const u32 ahead = step + P::kStages - 1;
+      UNROLL for (int number = 0; number < kSlices; ++number) {
+        Slice next;
+        if (number + 1 < kSlices) next = read_slice(stage, number + 1);
+        if (number < kCopySlices && ahead < count) stage_group<kCopySlices>(sources, first + ahead, spare, number);
+        if (number + 1 == kSlices && kGroups > P::kSplitK) {
+          commit_staged();
+          await_staged<P::kStages - 2>();
+          spare = stage;
+          stage = stage == base + (P::kStages - 1) * kStageBytes ? base : stage + kStageBytes;
+          next = read_slice(stage, 0);  // unused after the last group
+        }
+        multiply(sums, slice);
+        slice = next;
+      }
     }
 
     u32 fired = kNoFault;
