@@ -55,6 +55,7 @@ void inspect_command(const Arguments& arguments) {
   print_ports("input", engine["inputs"]);
   print_ports("option", engine["optional_inputs"]);
   print_ports("output", engine["outputs"]);
+  for (const Json& pair : engine["state"]) fmt::print("state  {} from {}\n", text(pair["input"]), text(pair["output"]));
   for (const Json& plugin : engine["plugins"]) {
     fmt::print("plugin {} version {}, from {}\n", text(plugin["op"]), text(plugin["version"]), text(plugin["library"]));
   }

@@ -5,6 +5,7 @@
 #include "errors.h"
 #include "ingot/interrupt.h"
 #include "ingot/plugins.h"
+#include "python_command.h"
 #include "shapes.h"
 #include "terminal.h"
 #include "text.h"
@@ -35,6 +36,9 @@ CLI::App* add_command(CLI::App& app, Arguments& arguments, const std::string& na
       ->allow_extra_args(false);
   command->add_option("--dim", arguments.dims, "A named dimension's size, such as batch=8, or its range")
       ->type_name("NAME=SIZE|NAME=MIN:OPT:MAX")
+      ->allow_extra_args(false);
+  command->add_option("--state", arguments.state, "Keeps an output for the next run's input, as in 'past.*=present.*'")
+      ->type_name("INPUT=OUTPUT|auto")
       ->allow_extra_args(false);
   command->add_option("--seed", arguments.seed, "Makes the model's random numbers repeatable")
       ->type_name("N")
@@ -114,6 +118,11 @@ int parse_and_run(int argc, char** argv) {
     return exec_command("trtexec", std::span(words).subspan(1));
   }
   if (argc > 1 && words[1] == "exec") return exec_command("ingot exec", std::span(words).subspan(2));
+  if (argc > 1 && words[1] == "generate") {
+    PythonCommand command("ingot._generation", "generate");
+    command.words.insert(command.words.end(), words.begin() + 2, words.end());
+    command.become();
+  }
 
   Arguments arguments;
   CLI::App app("Ingot compiles ONNX models into engines, and runs them on NVIDIA GPUs or the CPU.", "ingot");
@@ -175,6 +184,7 @@ int parse_and_run(int argc, char** argv) {
   check->add_flag("--json", arguments.json, "Print JSON");
 
   add_serve_command(app, arguments);
+  app.add_subcommand("generate", "Print a language model's answer to a prompt");
   app.add_subcommand("exec", "Build and time with trtexec's flags");
 
   try {

@@ -39,6 +39,19 @@ std::map<std::string, Precision> parse_pins(const std::vector<std::string>& argu
   return pins;
 }
 
+void parse_state(const std::vector<std::string>& arguments, BuildOptions& options) {
+  for (const std::string_view argument : arguments) {
+    const size_t equals = argument.find('=');
+    if (equals != std::string::npos) {
+      options.state[std::string(trimmed(argument.substr(0, equals)))] = trimmed(argument.substr(equals + 1));
+    } else if (lower_case(std::string(trimmed(argument))) == "auto") {
+      options.finds_state = true;
+    } else {
+      fail<UsageError>("--state: expected INPUT=OUTPUT or auto, found '{}'", argument);
+    }
+  }
+}
+
 }  // namespace
 
 BuildOptions build_options(const Arguments& arguments) {
@@ -50,6 +63,7 @@ BuildOptions build_options(const Arguments& arguments) {
   options.layer_precisions = parse_pins(arguments.layer_precisions);
   options.dims = parse_dims(arguments.dims);
   options.seed = arguments.seed;
+  parse_state(arguments.state, options);
   options.dump_passes = arguments.dump_passes;
   options.calibration = {.percentile = arguments.percentile,
                          .error_budget = arguments.error_budget,
@@ -85,9 +99,10 @@ Engine open_engine(const Arguments& arguments, bool reads_shapes) {
   const bool calibrates = !arguments.calibration.empty() || !arguments.calibration_cache.empty() ||
                           arguments.percentile || arguments.error_budget;
   if (!arguments.samples.empty() || !arguments.layer_precisions.empty() || !arguments.dims.empty() || arguments.seed ||
-      calibrates || (!arguments.shapes.empty() && !reads_shapes)) {
+      !arguments.state.empty() || calibrates || (!arguments.shapes.empty() && !reads_shapes)) {
     fail<UsageError>(
-        "'{}' is an engine, so --shape, --dim, --seed, --samples, --layer-precision and calibration come too late; "
+        "'{}' is an engine, so --shape, --dim, --state, --seed, --samples, --layer-precision and calibration come too "
+        "late; "
         "give them to `ingot build`",
         arguments.model);
   }

@@ -136,12 +136,24 @@ class PythonContext {
     constexpr intptr_t kLegacyStream = 1;  // DLPack's name for stream 0
     const BorrowedArrays inputs(engine_, Role::Input, arrays, location_,
                                 stream_ == 0 ? kLegacyStream : static_cast<intptr_t>(stream_));
-    const DeviceTensors outputs = without_gil([&] { return context_.run(inputs.tensors(), stream_); });
-    nb::dict results;
-    for (const TensorInfo& output : engine_.outputs()) {
-      results[to_text(output.name)] = Result{outputs.at(output.name), location_};
-    }
-    return results;
+    return to_results(without_gil([&] { return context_.run(inputs.tensors(), stream_); }));
+  }
+
+  /// Uploads the arrays, takes earlier results as they lie, and leaves its own on the device.
+  nb::dict run_resident(const nb::dict& arrays, const std::map<std::string, Result>& earlier) {
+    const Tensors given = borrow_host(engine_.inputs(), arrays);
+    const DeviceTensors outputs = without_gil([&] {
+      DeviceTensors inputs;
+      for (const auto& [name, result] : earlier) inputs[name] = result.tensor;
+      for (const auto& [name, array] : given) {
+        DeviceTensor& room = uploads_[name];
+        const auto bytes = static_cast<int64_t>(array.bytes());
+        if (room.data == nullptr || room.dims[0] < bytes) room = context_.upload(Tensor(DType::U8, {2 * bytes}));
+        context_.upload(array, inputs[name] = {array.dtype(), array.dims(), room.data});
+      }
+      return context_.run(inputs, stream_);
+    });
+    return to_results(outputs);
   }
 
   void enqueue(const nb::dict& input_arrays, const nb::dict& output_arrays, Stream stream) {
@@ -181,6 +193,10 @@ class PythonContext {
     without_gil([&] { context_.wait(); });
   }
 
+  void reset() {
+    without_gil([&] { context_.reset(); });
+  }
+
   nb::list time_steps(const nb::dict& input_arrays, const nb::dict& output_arrays, Stream stream) {
     const BorrowedArrays inputs(engine_, Role::Input, input_arrays, location_, BorrowedArrays::kNoStream);
     const BorrowedArrays outputs(engine_, Role::Output, output_arrays, location_, BorrowedArrays::kNoStream);
@@ -210,10 +226,18 @@ class PythonContext {
   }
 
  private:
+  nb::dict to_results(const DeviceTensors& outputs) const {
+    nb::dict results;
+    for (const TensorInfo& output : engine_.outputs())
+      results[to_text(output.name)] = Result{outputs.at(output.name), location_};
+    return results;
+  }
+
   Engine engine_;
   Context context_;
   Location location_;
   Stream stream_;
+  DeviceTensors uploads_;  // as bytes
 };
 
 }  // namespace
@@ -260,6 +284,8 @@ NB_MODULE(_native, module) {
       .def("enqueue_allocating", &PythonContext::enqueue_allocating)
       .def("run_into", &PythonContext::run_into)
       .def("wait", &PythonContext::wait)
+      .def("run_resident", &PythonContext::run_resident)
+      .def("reset", &PythonContext::reset)
       .def("time_steps", &PythonContext::time_steps)
       .def("known_output_shapes", &PythonContext::known_output_shapes)
       .def("result_shapes", &PythonContext::result_shapes)
@@ -305,13 +331,16 @@ NB_MODULE(_native, module) {
                 const std::vector<Ranges>& profiles, const DimRanges& dims, int effort, std::optional<uint64_t> seed,
                 const std::vector<nb::dict>& samples, const std::map<std::string, std::string>& layer_precisions,
                 const std::map<std::string, std::string>& metadata, const CalibrationOptions& calibration,
-                const nb::bytes& dump_passes, const Environment& environment) {
+                const nb::bytes& dump_passes, const Environment& environment,
+                const std::map<std::string, std::string>& state, bool finds_state) {
                BuildOptions options = to_options(device, precision, profiles);
                options.dump_passes = to_path(dump_passes);
                options.calibration = calibration;
                options.environment = environment;
                options.effort = effort;
                options.seed = seed;
+               options.state = state;
+               options.finds_state = finds_state;
                for (const auto& [name, range] : dims) options.dims[name] = std::make_from_tuple<DimRange>(range);
                options.metadata = metadata;
                for (const nb::dict& sample : samples) options.samples.push_back(borrow_host({}, sample));
@@ -338,6 +367,7 @@ NB_MODULE(_native, module) {
     }
     return std::tuple(profiles, batching.obstacle);
   });
+  module.def("cache_folder", [] { return nb::bytes(cache_folder().c_str()); });
   module.def("is_engine", [](const nb::bytes& path) { return is_engine(to_path(path)); });
   module.def("external_data_files", [](const nb::bytes& model) {
     std::vector<nb::bytes> files;

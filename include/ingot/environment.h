@@ -28,4 +28,7 @@ struct Environment {
   int threads = 0;
 };
 
+/// The folder that an empty Environment::cache stands for.
+INGOT_API std::filesystem::path cache_folder();
+
 }  // namespace ingot

@@ -42,6 +42,10 @@ struct BuildOptions {
   std::map<std::string, DimRange> dims = {};
   /// With it, every context draws the same random numbers in its first run, in its second, and so on.
   std::optional<uint64_t> seed = {};
+  /// Outputs by input, which a context keeps and gives back to its next run. A `*` stands for the same text in both.
+  std::map<std::string, std::string> state = {};
+  /// Adds the pairs that exporters usually write, such as "past_key_values.*" and "present.*".
+  bool finds_state = false;
 };
 
 struct LoadOptions {
@@ -90,13 +94,16 @@ class INGOT_API Context {
   /// Puts one run on `stream` and does not wait. The buffers must stay valid until it has finished.
   /// After a fault, the floating outputs are NaN, the logger is told, and the context's next call throws.
   /// It does wait at each of a plan's read-backs. So that it can repeat a run that overflows fp16, it also waits for a
-  /// context's first run, and for all once one has overflowed, unless the stream is being captured.
+  /// context's first run, and for all once one has overflowed, unless the stream is being captured. With state it
+  /// always waits.
   void enqueue(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream = 0);
   /// As `enqueue`, into the memory that `allocate` gives for each output once its shape is known. If the data decides
   /// a shape, it returns when the results are ready.
   void enqueue_allocating(const DeviceTensors& inputs, const OutputAllocator& allocate, Stream stream = 0);
   /// Waits for the runs that were enqueued. Throws if one of them had a fault.
   void wait();
+  /// Puts the state back to its start: empty along a growing axis, and else zeros.
+  void reset();
   /// As `run` on the context's own stream, for inputs that are made up: a fault neither throws nor changes the engine.
   TrialRun try_out(const DeviceTensors& inputs);
 
@@ -140,8 +147,11 @@ class INGOT_API Engine {
   /// In the model's order.
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
-  /// The inputs that have initializers. A run may give them too, and the first to give a set of them builds its plans.
+  /// Those that a run may leave out: the states, and the inputs that have initializers. The first run to give a set of
+  /// the latter builds its plans.
   const std::vector<TensorInfo>& optional_inputs() const;
+  /// Outputs by input. They are not among `inputs` and `outputs`; a run that gives such an input replaces its state.
+  const std::map<std::string, std::string>& state() const;
   const std::vector<Profile>& profiles() const;
   /// "cpu" or "cuda:N".
   std::string device() const;
@@ -162,7 +172,7 @@ class INGOT_API Engine {
 
   /// Contexts share the engine's weights.
   Context context() const;
-  /// As Context::run, on a context that the engine keeps.
+  /// As Context::run, on a context that the engine keeps, from the starting state.
   Tensors run(const Tensors& inputs) const;
 
  private:

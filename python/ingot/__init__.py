@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from ingot._arrays import DeviceArray, RawArray
 from ingot._check import CheckReport, check
 from ingot._engine import Context, Engine, StepTime, build, deserialize, load
+from ingot._generation.generator import Generator, generate
 from ingot._log import set_logger
 from ingot._model import Model, NodeInfo, TensorInfo, UnsupportedPart
 from ingot._native import Error, gpu_count, version
@@ -20,6 +21,7 @@ __all__ = [
     "DeviceArray",
     "Engine",
     "Error",
+    "Generator",
     "Model",
     "NodeInfo",
     "ProfileReport",
@@ -31,6 +33,7 @@ __all__ = [
     "check",
     "cmake_dir",
     "deserialize",
+    "generate",
     "gpu_count",
     "load",
     "load_plugin",

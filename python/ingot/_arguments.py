@@ -124,6 +124,15 @@ def to_texts(values: object, what: str) -> dict[str, str]:
     return {name: to_text(value, f"'{name}' among the {what}") for name, value in named.items()}
 
 
+def to_state(state: object) -> tuple[dict[str, str], bool]:
+    """The pairs, and whether to find the usual ones."""
+    if not isinstance(state, str):
+        return to_texts(state, "state"), False
+    if state.strip().lower() != "auto":
+        raise Error(f"expected the state as 'auto' or as outputs by input, such as {{'past.*': 'present.*'}}, found {state!r}")
+    return {}, True
+
+
 def to_stream(stream: Any) -> int:
     try:
         handle = 0 if stream is None else operator.index(stream)

@@ -23,6 +23,7 @@ from ingot._arguments import (
     to_samples,
     to_seed,
     to_shape,
+    to_state,
     to_stream,
     to_text,
     to_texts,
@@ -105,6 +106,10 @@ class Context:
         """Waits for the runs that were enqueued, and fails if one of them had a fault."""
         self._native.wait()
 
+    def reset(self) -> None:
+        """Puts the state back to its start: empty along a growing axis, and else zeros."""
+        self._native.reset()
+
     def time_steps(
         self, inputs: Mapping[str, Any], outputs: Mapping[str, Any], stream: int | None = 0
     ) -> list[StepTime]:
@@ -149,6 +154,7 @@ class Engine:
         self.inputs = _to_infos(facts["inputs"])
         self.optional_inputs = _to_infos(facts["optional_inputs"])
         self.outputs = _to_infos(facts["outputs"])
+        self.state: dict[str, str] = {pair["input"]: pair["output"] for pair in facts["state"]}
         self.profiles: list[Profile] = [
             {name: (tuple(r["min"]), tuple(r["opt"]), tuple(r["max"])) for name, r in profile.items()}
             for profile in facts["profiles"]
@@ -162,7 +168,7 @@ class Engine:
         overlap: Sequence[int] | int | None = None,
         out: Mapping[str, Any] | None = None,
     ) -> dict[str, Any]:
-        """As `Context.run`, on a context that the engine keeps.
+        """As `Context.run`, on a context that the engine keeps, from the starting state.
 
         With any of the options, it runs host arrays of any size, such as memmaps, in blended patches.
         tile: a patch's last extents, or "auto" for the shape that the engine is tuned for.
@@ -180,6 +186,8 @@ class Engine:
         try:
             return context.run(inputs)
         finally:
+            if self.state:
+                context.reset()
             self._idle.append(context)
 
     def context(self) -> Context:
@@ -227,6 +235,7 @@ def build(
     precision: str = "tf32",
     shapes: Ranges | Sequence[Ranges] | None = None,
     dims: Mapping[str, int | Sequence[int]] | None = None,
+    state: Mapping[str, str] | Literal["auto"] | None = None,
     samples: Iterable[Mapping[str, Any]] | None = None,
     layer_precisions: Mapping[str, str] | None = None,
     effort: int = 2,
@@ -249,6 +258,8 @@ def build(
     shapes: by input name, one shape or (min, opt, max). A list of such dicts gives several profiles. A name may hold
         one `*`, and a range also serves the other inputs that have the same named dimension.
     dims: by the name of a dynamic dimension, one size or (min, opt, max). An extent with no range takes any size.
+    state: outputs by input, which a context keeps and gives back to its next run. A `*` stands for the same text in
+        both. "auto" finds the usual pairs.
     samples: real inputs, of any shapes that the model takes. fp16 measures value ranges on them, and rescales what
         would not fit. int8 and fp8 also calibrate on them. The engine keeps the ranges, and not the samples.
     layer_precisions: by ONNX node name, "fp32", the engine's own precision or, in int8 and fp8, "fp16". A name may
@@ -282,7 +293,9 @@ def build(
     own = EngineLogger(logger)
     environment = to_environment(own.number, cache, threads)
     parsed = model if isinstance(model, Model) else Model(model)
-    native = _native.build(parsed._native, *options, to_samples(samples), *tables, calibrating, dumps, environment)
+    native = _native.build(
+        parsed._native, *options, to_samples(samples), *tables, calibrating, dumps, environment, *to_state(state)
+    )
     return Engine(native, own)
 
 

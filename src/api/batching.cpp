@@ -52,6 +52,7 @@ Batching find_batching(const Engine& engine) {
     const Recipe recipe = api::recipe_of(engine);
     const onnx::Model model(onnx::Source{recipe.model, recipe.external});
     Batching batching;
+    if (!recipe.state.empty()) return Batching{.obstacle = "the engine has state"};
     for (const Profile& profile : recipe.profiles.empty() ? std::vector<Profile>(1) : recipe.profiles) {
       examine(model, profile, batching);
     }

@@ -1,10 +1,13 @@
 #include "ingot/check.h"
 
+#include <utility>
+
 #include "analysis/check/check.h"
 #include "api/context_impl.h"
 #include "api/devices.h"
 #include "api/engine_parts.h"
 #include "api/model_compiler.h"
+#include "base/log.h"
 
 namespace ingot {
 
@@ -15,10 +18,13 @@ CheckReport check(const Engine& engine, const CheckOptions& options) {
     const auto compile = [&](const Recipe& recipe, const std::vector<Tensors>& samples = {}) {
       return api::compile_plans(recipe, device, options.progress, samples);
     };
+    Recipe recipe = api::recipe_of(engine);
+    const bool has_state = !std::exchange(recipe.state, {}).empty();
+    if (has_state) log(Severity::Notice, "the model is checked with its states as ordinary inputs and outputs");
     const checking::Findings findings =
-        checking::examine(api::recipe_of(engine), api::plans_of(engine), compile,
+        checking::examine(recipe, has_state ? compile(recipe) : api::plans_of(engine), compile,
                           {options.samples, options.tolerance, options.repro, options.repro_real_data, options.python,
-                           options.progress, [&](const Recipe& recipe) { return compile(recipe, options.samples); }});
+                           options.progress, [&](const Recipe& other) { return compile(other, options.samples); }});
     return CheckReport{findings.passed(), to_text(findings), to_json(findings)};
   });
 }

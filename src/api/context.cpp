@@ -65,6 +65,10 @@ void Context::wait() {
   in_turn(impl_, [](Executor& executor) { executor.wait(); });
 }
 
+void Context::reset() {
+  in_turn(impl_, [](Executor& executor) { executor.reset(); });
+}
+
 Shapes Context::output_shapes(const Shapes& inputs) {
   return in_turn(impl_, inputs, [&](Executor& executor) { return executor.output_shapes(inputs); });
 }

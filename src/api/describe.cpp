@@ -34,6 +34,13 @@ Json describe_ports(const std::vector<TensorInfo>& ports) {
   return all;
 }
 
+Json describe_states(const std::vector<StateInfo>& states) {
+  Json all = Json::array();
+  for (const auto& [input, output, axis] : states)
+    all.push_back({{"input", input.name}, {"output", output}, {"axis", axis ? Json(*axis) : Json()}});
+  return all;
+}
+
 Json describe_ranges(const Plan& plan, const std::vector<PlanPort>& ports) {
   Json ranges = Json::object();
   for (const PlanPort& port : ports) {
@@ -68,7 +75,14 @@ Json describe_plan(const runtime::LoadedPlan& loaded, bool specialized, Weights&
   Weights weights;
   for (const auto& weight : loaded.weights) weights.insert(weight.get());
   all_weights.insert(weights.begin(), weights.end());
+  Json copied = Json::array();
+  for (size_t k = 0; k < plan.states.size(); ++k) {
+    if (plan.states[k].change == PlanState::Change::Replacement)
+      copied.push_back(plan.outputs[plan.results() + k].name);
+  }
   return {{"specialized", specialized},
+          {"for_one_token", plan.is_for_one_token},
+          {"copied_state", copied},
           {"inputs", describe_ranges(plan, plan.inputs)},
           {"outputs", describe_ranges(plan, plan.outputs)},
           {"arena_bytes", std::accumulate(slots.begin(), slots.end(), static_cast<size_t>(plan.arena_bytes))},
@@ -108,8 +122,9 @@ std::string describe(const Recipe& recipe, const runtime::PlanSet& plans) {
                        {"hardware", plans.device().description()},
                        {"precision", name_of(recipe.precision)},
                        {"inputs", describe_ports(plans.signature().inputs)},
-                       {"optional_inputs", describe_ports(plans.signature().optional_inputs)},
+                       {"optional_inputs", describe_ports(plans.signature().omissible_inputs())},
                        {"outputs", describe_ports(plans.signature().outputs)},
+                       {"state", describe_states(plans.signature().states)},
                        {"profiles", profiles},
                        {"layer_precisions", pins},
                        {"metadata", recipe.metadata},

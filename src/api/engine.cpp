@@ -11,6 +11,7 @@
 #include "api/model_compiler.h"
 #include "api/sources.h"
 #include "api/volumes/receptive_field.h"
+#include "base/cache.h"
 #include "base/log.h"
 #include "base/tensors.h"
 #include "cuda/gpu.h"
@@ -23,6 +24,7 @@ struct Engine::Impl {
   std::shared_ptr<const EngineEnvironment> environment = current_environment().shared_from_this();
   Recipe recipe;
   std::shared_ptr<runtime::PlanSet> plans;
+  std::vector<TensorInfo> optional_inputs;
   std::shared_ptr<api::Overrides> overrides;
   ForkSafeMutex mutex;
   std::vector<Context> idle;  // for `run`: as many as have run at once
@@ -35,6 +37,7 @@ struct EngineAccess {
                      std::optional<Compiled> compiled = std::nullopt, const BuildOptions* options = nullptr) {
     auto compiler = std::make_unique<api::ModelCompiler>(recipe, device, progress);
     if (options) compiler->dump_passes(options->dump_passes);
+    if (options) compiler->resolve_states(options->state, options->finds_state);
     if (options) compiler->resolve_names(options->dims);
     if (options) compiler->calibrate(options->calibration, options->samples);
     if (!compiled) compiled = compiler->compile_profiles();
@@ -42,6 +45,7 @@ struct EngineAccess {
     impl->recipe = compiler->recipe();
     impl->overrides = std::make_shared<api::Overrides>(impl->recipe, device, progress);
     impl->plans = std::make_shared<runtime::PlanSet>(device, std::move(*compiled), std::move(compiler), progress);
+    impl->optional_inputs = impl->plans->signature().omissible_inputs();
     return Engine(std::move(impl));
   }
 
@@ -123,7 +127,8 @@ Engine::Engine(std::shared_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 const std::vector<TensorInfo>& Engine::inputs() const { return impl_->plans->signature().inputs; }
 const std::vector<TensorInfo>& Engine::outputs() const { return impl_->plans->signature().outputs; }
-const std::vector<TensorInfo>& Engine::optional_inputs() const { return impl_->plans->signature().optional_inputs; }
+const std::vector<TensorInfo>& Engine::optional_inputs() const { return impl_->optional_inputs; }
+const std::map<std::string, std::string>& Engine::state() const { return impl_->recipe.state; }
 const std::vector<Profile>& Engine::profiles() const { return impl_->recipe.profiles; }
 std::string Engine::device() const { return impl_->plans->device().name(); }
 Precision Engine::precision() const { return impl_->recipe.precision; }
@@ -172,6 +177,7 @@ Tensors Engine::run(const Tensors& inputs) const {
   impl_->idle.pop_back();
   lock.unlock();
   const auto give_back = [&] {
+    if (!state().empty()) borrowed.reset();
     lock.lock();
     impl_->idle.push_back(std::move(borrowed));
   };
@@ -210,6 +216,8 @@ Engine deserialize(std::span<const std::byte> engine, const LoadOptions& options
 Tensor parse_tensor_proto(std::span<const std::byte> bytes) {
   return reporting_errors([&] { return onnx::parse_tensor(to_text(bytes)); });
 }
+
+std::filesystem::path cache_folder() { return DiskCache::default_folder(); }
 
 int gpu_count() { return cuda::device_count(); }
 

@@ -12,6 +12,7 @@
 #include "api/widening.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/tensors.h"
 #include "compiler/compile.h"
 
 namespace ingot::api {
@@ -139,7 +140,9 @@ ModelCompiler::ModelCompiler(Recipe recipe, std::shared_ptr<Device> device, Prog
 
 const onnx::Model& ModelCompiler::model() {
   if (model_) return *model_;
-  const onnx::Model parsed = onnx::Model(onnx::Source{recipe_.model, recipe_.external}).with_inputs(overridden_);
+  const onnx::Model parsed = with_states_last(
+      onnx::Model(onnx::Source{recipe_.model, recipe_.external}).with_inputs(overridden_), recipe_.state);
+  ports_ = signature_of(parsed, recipe_.state);
   settle_plugins(recipe_.plugins, parsed.plugins(), *device_);
   pins_ = resolve_pins(parsed, recipe_.layer_precisions, recipe_.precision);
   return model_.emplace(parsed);
@@ -147,6 +150,13 @@ const onnx::Model& ModelCompiler::model() {
 
 void ModelCompiler::resolve_names(const std::map<std::string, DimRange>& dims) {
   recipe_.profiles = resolve_profiles(model().inputs(), std::move(recipe_.profiles), dims);
+}
+
+void ModelCompiler::resolve_states(const StatePairs& patterns, bool finds_usual) {
+  if (patterns.empty() && !finds_usual) return;
+  recipe_.state = pair_states(model(), patterns, finds_usual);
+  model_ = with_states_last(model(), recipe_.state);
+  ports_ = signature_of(model(), recipe_.state);
 }
 
 std::vector<SampleGroup> ModelCompiler::learn_from(const std::vector<Tensors>& samples) {
@@ -159,7 +169,8 @@ std::vector<SampleGroup> ModelCompiler::learn_from(const std::vector<Tensors>& s
   return groups;
 }
 
-void ModelCompiler::calibrate(const CalibrationOptions& options, const std::vector<Tensors>& samples) {
+void ModelCompiler::calibrate(const CalibrationOptions& options, std::vector<Tensors> samples) {
+  samples = with_starting_states(std::move(samples), ports_);
   const std::vector<SampleGroup> groups = learn_from(samples);
   if (!is_quantized(recipe_.precision)) return;
   recipe_.calibration = api::calibrate(
@@ -169,7 +180,8 @@ void ModelCompiler::calibrate(const CalibrationOptions& options, const std::vect
 void ModelCompiler::dump_passes(const std::filesystem::path& root) { dump_root_ = make_dump_root(root); }
 
 Plan ModelCompiler::compile_graph(Graph graph) {
-  auto [widened, precision] = apply_widening(std::move(graph), recipe_.precision, recipe_.widening);
+  auto [widened, precision] =
+      apply_widening(with_states(std::move(graph), ports_), recipe_.precision, recipe_.widening);
   return compile(
       std::move(widened), precision, *make_backend(device_, recipe_.effort), progress_,
       {.pins = pins_, .ranges = recipe_.ranges, .calibration = recipe_.calibration, .widening = recipe_.widening},
@@ -177,7 +189,7 @@ Plan ModelCompiler::compile_graph(Graph graph) {
 }
 
 std::optional<Plan> ModelCompiler::compile_profile(const Profile& profile, Signature& signature, Severity notices) {
-  const bool is_open = has_open_extent(signature.limits.emplace_back(limits_of(model().inputs(), profile)));
+  const bool is_open = has_open_extent(signature.limits.back());
   const auto reconciled = [&](Graph graph) {
     reconcile(signature.inputs, graph, graph.inputs);
     reconcile(signature.outputs, graph, graph.outputs);
@@ -200,9 +212,36 @@ std::optional<Plan> ModelCompiler::compile_profile(const Profile& profile, Signa
   return std::nullopt;
 }
 
+// A merged decoder is told that it has no cache for the prompt. Other values of its flag get their plans in a run.
+std::vector<Plan> ModelCompiler::compile_stages(const Profile& profile) {
+  if (std::ranges::none_of(ports_.states, [](const StateInfo& state) { return state.axis.has_value(); })) return {};
+  const auto import = [&](const Stage& stage, bool has_cache) {
+    Tensors values;
+    if (const std::optional<TensorInfo>& flag = ports_.cache_flag)
+      values[flag->name] = filled(DType::Bool, Dims(flag->shape.value().size(), 1), int64_t{has_cache});
+    return model().import_around(stage.profile, stage.hints, values);
+  };
+  std::vector<Plan> plans;
+  const auto add = [&](const Stage& stage, bool has_cache) -> Plan& {
+    Plan& plan = plans.emplace_back(compile_graph(import(stage, has_cache)));
+    if (ports_.cache_flag) plan.cache_flag = has_cache;
+    return plan;
+  };
+  try {
+    const std::optional<DecodingStages> stages = find_stages(with_states(import({profile}, true), ports_), profile);
+    if (!stages) return {};
+    add(stages->prompt, false);
+    if (stages->token || ports_.cache_flag) add(stages->token.value_or(stages->prompt), true).is_for_one_token = true;
+  } catch (const Error& error) {
+    if (!may_be_assumption(error)) throw;
+    log(Severity::Debug, fmt::format("the prompt and the tokens do not get a plan each: {}", error.what()));
+  }
+  return plans;
+}
+
 Compiled ModelCompiler::compile_profiles(Severity notices) {
-  Compiled compiled{{to_infos(model().inputs()), to_infos(model().outputs()), {}, to_infos(model().optional_inputs())},
-                    {}};
+  const std::vector<onnx::Declaration> inputs = model().inputs();
+  Compiled compiled{ports_, {}};
   if (is_quantized(recipe_.precision) && !make_backend(device_, 0)->multiplies(recipe_.precision)) {
     log(Severity::Warning, fmt::format("{} has no {} tensor cores, so the layers run in fp16 here",
                                        device_->description(), name_of(recipe_.precision)));
@@ -210,11 +249,15 @@ Compiled ModelCompiler::compile_profiles(Severity notices) {
   const std::vector<Profile> profiles = recipe_.profiles.empty() ? std::vector<Profile>(1) : recipe_.profiles;
   for (size_t k = 0; k < profiles.size(); ++k) {
     report(progress_, "import", k, profiles.size());
-    if (auto plan = compile_profile(profiles[k], compiled.signature, notices))
+    compiled.signature.limits.push_back(limits_of(inputs, profiles[k]));
+    if (std::vector<Plan> stages = compile_stages(profiles[k]); !stages.empty()) {
+      std::ranges::move(stages, std::back_inserter(compiled.plans));
+    } else if (auto plan = compile_profile(profiles[k], compiled.signature, notices)) {
       compiled.plans.push_back(*std::move(plan));
+    }
   }
   // Most engines never need the parsed model again.
-  if (compiled.plans.size() == profiles.size()) model_.reset();
+  if (compiled.plans.size() >= profiles.size()) model_.reset();
   return compiled;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "api/samples.h"
+#include "api/states.h"
 #include "onnx/import.h"
 #include "passes/passes.h"
 #include "plan/engine_file.h"
@@ -23,10 +24,12 @@ class ModelCompiler : public runtime::Specializer {
   void dump_passes(const std::filesystem::path& root);
   /// Completes the recipe's profiles, by wildcards and by the names of dimensions.
   void resolve_names(const std::map<std::string, DimRange>& dims);
+  /// Sets the recipe's states, as `pair_states` finds them.
+  void resolve_states(const StatePairs& patterns, bool finds_usual);
   /// Checks the samples and, where the precision needs them, adds their ranges to the recipe and returns their groups.
   std::vector<SampleGroup> learn_from(const std::vector<Tensors>& samples);
   /// Does that, and then adds the ranges by which Int8 and Fp8 quantize.
-  void calibrate(const CalibrationOptions& options, const std::vector<Tensors>& samples);
+  void calibrate(const CalibrationOptions& options, std::vector<Tensors> samples);
   /// A plan for each profile, unless it takes a run's inputs to make one. Faults in the model are reported either way.
   Compiled compile_profiles(Severity notices = Severity::Notice);
   runtime::Specialization specialize(const runtime::Request& request) override;
@@ -38,6 +41,7 @@ class ModelCompiler : public runtime::Specializer {
   const onnx::Model& model();
   Plan compile_graph(Graph graph);
   std::optional<Plan> compile_profile(const Profile& profile, Signature& signature, Severity notices);
+  std::vector<Plan> compile_stages(const Profile& profile);
 
   Recipe recipe_;
   std::shared_ptr<Device> device_;
@@ -45,7 +49,9 @@ class ModelCompiler : public runtime::Specializer {
   std::set<std::string> overridden_;
   std::filesystem::path dump_root_;
   std::optional<onnx::Model> model_;
-  passes::Pins pins_;  // resolved when the model is parsed
+  // Both are resolved when the model is parsed.
+  passes::Pins pins_;
+  Signature ports_;
 };
 
 /// All of a recipe's plans, for an engine that only an analysis will run.

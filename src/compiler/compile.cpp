@@ -68,6 +68,7 @@ constexpr Pass kSimplifyingPasses[] = {
     {"gather_scattered_rows", without_settings<passes::gather_scattered_rows>},
     {"simplify_again", without_settings<passes::simplify>},
     {"separate_outputs", without_settings<passes::separate_outputs>},
+    {"find_free_caches", without_settings<passes::find_free_caches>},
 };
 
 /// These decide how values are stored, so they fold nothing.
@@ -80,6 +81,7 @@ constexpr Pass kStoragePasses[] = {
 constexpr Pass kArrangingPasses[] = {
     {"split_group_norms", without_settings<passes::split_group_norms>},
     {"share_waits", without_settings<passes::share_waits>},
+    {"lay_out_caches", without_settings<passes::lay_out_caches>},
     {"choose_layouts", without_settings<passes::choose_layouts>},
 };
 

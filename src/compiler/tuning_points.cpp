@@ -24,8 +24,27 @@ double input_elements(const Plan& plan, const Sizes& sizes) {
   return std::max(total, 1.0);
 }
 
+/// Where one size is the sum of others, as a mask's length is that of a cache and the new tokens, it follows them.
+std::optional<Sizes> with_sum_mended(const Plan& plan, Sizes sizes) {
+  const ShapeGuard* guard = broken_guard(plan, sizes);
+  if (guard == nullptr) return sizes;
+  const std::vector<Symbol> terms = guard->nonnegative.symbols();
+  const auto opt_of = [&](const Symbol& size) { return plan.opt[size.id]; };
+  const auto is_open = [&](const Symbol& size) { return plan.open.contains(size.id); };
+  if (terms.size() < 2 || std::ranges::none_of(terms, is_open)) return std::nullopt;
+  for (const Symbol& size : terms) {
+    const int64_t step = guard->nonnegative.stride(size).value_or(0).constant().value_or(0);
+    if (opt_of(size) < opt_of(std::ranges::max(terms, {}, opt_of)) || std::abs(step) != 1) continue;
+    Sizes mended = sizes;
+    int64_t& sum = mended[size.id] -= step * guard->nonnegative.evaluate(sizes);
+    if (sum >= plan.min[size.id] && sum <= plan.max[size.id] && !broken_guard(plan, mended)) return mended;
+  }
+  return std::nullopt;
+}
+
 /// Guards mostly ask for multiples of a power of two. Steps of those from `opt`, which meets them, keep that.
 std::optional<Sizes> nearest_allowed(const Plan& plan, const Sizes& wanted) {
+  if (std::optional<Sizes> mended = with_sum_mended(plan, wanted)) return mended;
   for (int64_t step = 1; step <= 256; step *= 2) {
     Sizes sizes = plan.opt;
     for (size_t k = 0; k < sizes.size(); ++k) sizes[k] += (wanted[k] - plan.opt[k]) / step * step;

@@ -131,7 +131,7 @@ class HostLauncher final : public Launcher {
 
  private:
   void poison_outputs(std::span<void* const> addresses) const {
-    for (size_t k = 0; k < plan_.outputs.size(); ++k) {
+    for (size_t k = 0; k < plan_.results(); ++k) {
       const PlanPort& output = plan_.outputs[k];
       if (!is_float(output.dtype)) continue;
       uint64_t bits = 0;

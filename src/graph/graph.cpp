@@ -47,10 +47,10 @@ void verify_node(const Graph& graph, int index, const std::multiset<ValueId>& in
   }
 }
 
-void verify_port(const Graph& graph, const Port& port, bool is_input) {
+void verify_port(const Graph& graph, const Port& port, bool is_input, const std::vector<bool>& caches) {
   if (port.value < 0 || port.value >= graph.values.size()) fail("it names no value");
   const Value& value = graph.values[port.value];
-  if (value.storage != value.type->dtype || *value.layout != row_major(value.layout.size())) {
+  if (!caches[port.value] && (value.storage != value.type->dtype || *value.layout != row_major(value.layout.size()))) {
     fail("it is not row-major in its own type");
   }
   if (!is_input) return;
@@ -119,6 +119,26 @@ std::vector<std::vector<int>> consumers(const Graph& graph) {
   return readers;
 }
 
+bool grows_in_place(const Graph& graph, const GraphState& state) {
+  const ValueId before = graph.inputs[state.input].value, after = graph.outputs[state.output].value;
+  const auto* concat = graph.made_by<op::Concat>(after);
+  const Value &from = graph.values[before], &to = graph.values[after];
+  return concat != nullptr && !state.is_kept && concat->axis == state.axis &&
+         graph.producer(after).inputs[0] == before && from.storage == to.storage && *from.layout == *to.layout &&
+         to.layout->front() == state.axis &&
+         std::ranges::none_of(to.type->shape, [&](const Expr& extent) { return is_data_dependent(graph, extent); });
+}
+
+std::vector<bool> find_caches(const Graph& graph) {
+  std::vector<bool> caches(graph.values.size());
+  for (const GraphState& state : graph.states) {
+    if (!state.is_cache) continue;
+    caches.at(graph.inputs[state.input].value) = true;
+    if (!state.is_kept) caches.at(graph.outputs[state.output].value) = true;
+  }
+  return caches;
+}
+
 void verify(const Graph& graph, std::string_view stage) {
   std::multiset<ValueId> inputs;
   for (const Port& input : graph.inputs) inputs.insert(input.value);
@@ -126,8 +146,9 @@ void verify(const Graph& graph, std::string_view stage) {
   const Port* port = nullptr;
   try {
     for (; node < graph.nodes.size(); ++node) verify_node(graph, node, inputs);
-    for (const Port& input : graph.inputs) verify_port(graph, *(port = &input), true);
-    for (const Port& output : graph.outputs) verify_port(graph, *(port = &output), false);
+    const std::vector<bool> caches = find_caches(graph);
+    for (const Port& input : graph.inputs) verify_port(graph, *(port = &input), true, caches);
+    for (const Port& output : graph.outputs) verify_port(graph, *(port = &output), false, caches);
   } catch (const Error& error) {
     std::string place = port ? fmt::format("port '{}'", port->name) : fmt::format("node {}", node);
     if (!port && !graph.nodes[node].origins.empty()) place += fmt::format(" ('{}')", graph.nodes[node].origins.front());

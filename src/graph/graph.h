@@ -25,7 +25,7 @@ struct Value {
   Shared<Type> type;
   int producer = 0;  // an index into Graph::nodes
   /// How the value is held if fusion gives it a buffer. They are the type's own dtype and row-major until the
-  /// precision and layout passes, and always so for the graph's inputs and outputs.
+  /// precision and layout passes, and always so for the graph's inputs and outputs, apart from caches.
   DType storage = DType::F32;
   Shared<Layout> layout;
   /// The value is this ONNX tensor times 2^exponent, over `scale`. The name is empty for one that the model does not
@@ -63,6 +63,14 @@ struct SizeInfo {
   std::optional<Expr> bound = {};
 };
 
+/// An output that the context gives back to the next run as an input.
+struct GraphState {
+  size_t input = 0, output = 0;  // positions among the ports
+  std::optional<int> axis;       // along which it grows
+  bool is_cache = false;         // the passes choose its storage type and layout, which are the same on both sides
+  bool is_kept = false;          // the run leaves it as it is, and the output is empty
+};
+
 /// Nodes come after their operands' producers. Each extent of an input is a constant or one bare symbol.
 struct Graph {
   std::vector<Node> nodes;
@@ -70,6 +78,7 @@ struct Graph {
   std::vector<Port> inputs, outputs;
   std::vector<SizeInfo> sizes;
   std::vector<ShapeGuard> guards;
+  std::vector<GraphState> states = {};
 
   const Type& type(ValueId v) const { return values[v].type; }
   const Node& producer(ValueId v) const { return nodes[values[v].producer]; }
@@ -134,6 +143,12 @@ bool is_data_dependent(const Graph& graph, const Expr& expr);
 
 /// Whether the expression uses an open size.
 bool is_open(const Graph& graph, const Expr& expr);
+
+/// Whether the state's output is its input with more behind it in memory, so that the two can share a buffer.
+bool grows_in_place(const Graph& graph, const GraphState& state);
+
+/// For each value, whether it is the input or the output of a cache.
+std::vector<bool> find_caches(const Graph& graph);
 
 /// For each value, the indices of the nodes that read it, once for each use.
 std::vector<std::vector<int>> consumers(const Graph& graph);

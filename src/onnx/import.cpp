@@ -6,6 +6,7 @@
 #include "base/formats.h"
 #include "base/system.h"
 #include "graph/phases.h"
+#include "onnx/growing_axes.h"
 #include "onnx/inline_weights.h"
 #include "onnx/inputs.h"
 #include "onnx/lower.h"
@@ -144,6 +145,23 @@ Model Model::with_inputs(const std::set<std::string>& names) const {
   }
   return Model(std::make_shared<const Parsed>(std::move(changed)));
 }
+
+Model Model::with_ports_last(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) const {
+  if (inputs.empty()) return *this;
+  Parsed changed = *parsed_;
+  const auto move_last = [](auto& ports, const std::vector<std::string>& names, auto name_of_port) {
+    for (const std::string& name : names) {
+      const auto port = std::ranges::find(ports, name, name_of_port);
+      if (port != ports.end()) std::rotate(port, port + 1, ports.end());
+    }
+  };
+  move_last(changed.model.inputs, inputs, &Declaration::name);
+  move_last(changed.model.outputs, outputs, &Declaration::name);
+  move_last(changed.model.graph.outputs, outputs, std::identity());
+  return Model(std::make_shared<const Parsed>(std::move(changed)));
+}
+
+std::map<std::string, int> Model::growing_axes() const { return find_growing_axes(parsed_->model); }
 
 std::vector<std::string> Model::node_names() const {
   std::vector<std::string> names;

@@ -54,6 +54,10 @@ class Model {
   const std::vector<Declaration>& optional_inputs() const;
   /// The model in which these of them are inputs like the rest.
   Model with_inputs(const std::set<std::string>& names) const;
+  /// The model with these of its inputs and outputs behind the others, in this order.
+  Model with_ports_last(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) const;
+  /// By input: the dynamic axis along which a node appends to it, as to a cache of keys.
+  std::map<std::string, int> growing_axes() const;
   /// The names by which graphs know the nodes. A node of a function goes by the caller's name, '/' and its own.
   std::vector<std::string> node_names() const;
   /// Whether a node anywhere in it has this operator.

@@ -98,10 +98,11 @@ std::map<std::string, double> find_input_floors(const Graph& graph, const Wideni
     }
   }
   std::map<std::string, double> named;
+  const std::vector<bool> caches = find_caches(graph);
   for (const Port& input : graph.inputs) {
     const auto known = widening.floors.find(input.name);
     const double most = known == widening.floors.end() ? largest_finite(DType::F32) : known->second;
-    if (floors[input.value] > 0) named[input.name] = std::min(floors[input.value], most);
+    if (floors[input.value] > 0 && !caches[input.value]) named[input.name] = std::min(floors[input.value], most);
   }
   return named;
 }

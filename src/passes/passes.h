@@ -40,6 +40,9 @@ std::optional<Graph> gather_scattered_rows(const Graph& graph);
 /// From here on, copies carry meaning, and folding would remove them.
 std::optional<Graph> separate_outputs(const Graph& graph);
 
+/// A state that a standalone primitive reads or writes must stay row-major in its own type, and so is no cache.
+std::optional<Graph> find_free_caches(const Graph& graph);
+
 /// Gives every float16 value but the ports the type float32, so that the choice of precision decides how it is stored.
 std::optional<Graph> promote_halves(const Graph& graph);
 
@@ -80,6 +83,9 @@ std::optional<Graph> split_group_norms(const Graph& graph);
 
 /// Lets a data-dependent size share the wait of those that it follows from, where the work between them is light.
 std::optional<Graph> share_waits(const Graph& graph);
+
+/// Makes the axis along which a cache grows its outermost, so that growing appends to it.
+std::optional<Graph> lay_out_caches(const Graph& graph);
 
 /// Chooses the order of each value's axes in memory, and copies an operand only where a convolution or matrix
 /// product could not read it as it lies.

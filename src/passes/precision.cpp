@@ -24,9 +24,16 @@ std::vector<bool> find_copies(const Graph& graph, const std::vector<Width>& widt
 
 Graph apply_widths(const Graph& graph, DType narrow, const std::vector<Width>& widths) {
   std::vector<bool> wide = find_plain(graph);
+  for (const GraphState& state : graph.states) {
+    if (!state.is_cache) continue;
+    const ValueId before = graph.inputs[state.input].value;
+    const ValueId after = state.is_kept ? before : graph.outputs[state.output].value;
+    wide[before] = wide[after] = widths[before].wide || widths[after].wide;
+  }
+  const std::vector<bool> caches = find_caches(graph);
   for (const Node& node : graph.nodes) {
     const ValueId v = node.result;
-    wide[v] = wide[v] || widths[v].wide || (is_view(node) && wide[node.inputs[0]]);
+    if (!caches[v]) wide[v] = wide[v] || widths[v].wide || (is_view(node) && wide[node.inputs[0]]);
   }
   const std::vector<bool> copied = find_copies(graph, widths, wide);
 

@@ -45,7 +45,7 @@ void pass_name(const Value& from, Value& to) {
 
 Rewriter::Rewriter(const Graph& source, Builder::Folding folding)
     : source_(source),
-      result_{.sizes = source.sizes, .guards = source.guards},
+      result_{.sizes = source.sizes, .guards = source.guards, .states = source.states},
       folding_(folding),
       builder_(result_, folding),
       mapped_(source.values.size(), -1) {
@@ -54,6 +54,9 @@ Rewriter::Rewriter(const Graph& source, Builder::Folding folding)
   result_.values.reserve(source.values.size() * 3 / 2);
   for (const Port& port : source.inputs) {
     mapped_[port.value] = builder(source.producer(port.value).origins).input(port.name, source.type(port.value));
+    if (folding == Builder::Folding::On) continue;
+    result_.values[mapped_[port.value]].storage = source.values[port.value].storage;
+    result_.values[mapped_[port.value]].layout = source.values[port.value].layout;
   }
 }
 

@@ -45,7 +45,7 @@ std::vector<int> use_counts(const Graph& graph);
 std::vector<bool> find_ports(const Graph& graph);
 
 /// For each value, whether it lies in a buffer of its own, row-major and in its own type: the ports, and the operands
-/// and results of standalone primitives.
+/// and results of standalone primitives. A cache counts too, though its type and layout are free.
 std::vector<bool> find_plain(const Graph& graph);
 
 template <class... Ops>

@@ -24,6 +24,11 @@ void serialize(Archive& archive, TensorInfo& info) {
   archive(info.name, info.dtype, info.shape);
 }
 
+template <class Archive>
+void serialize(Archive& archive, StateInfo& info) {
+  archive(info.input, info.output, info.axis);
+}
+
 namespace {
 
 /// A plan, with its constants as recipes and packings, and its modules as positions among the file's blobs.
@@ -46,7 +51,8 @@ struct Stored {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(signature.inputs, signature.outputs, signature.limits, signature.optional_inputs, plans);
+    archive(signature.inputs, signature.outputs, signature.limits, signature.optional_inputs, signature.states,
+            signature.cache_flag, plans);
   }
 };
 
@@ -56,6 +62,10 @@ std::vector<Section> to_sections(const Recipe& recipe, const std::string& key, c
   for (const auto& [location, bytes] : recipe.external) {
     sections.push_back({.tag = "location", .required = true, .bytes = to_bytes(location)});
     sections.push_back({.tag = "external", .required = true, .bytes = bytes});
+  }
+  for (const auto& [input, output] : recipe.state) {
+    sections.push_back({.tag = "state-input", .required = true, .bytes = to_bytes(input)});
+    sections.push_back({.tag = "state-output", .required = true, .bytes = to_bytes(output)});
   }
 
   std::map<Digest, uint64_t> blobs;
@@ -94,7 +104,7 @@ EngineFile::EngineFile(const std::filesystem::path& path)
 
 EngineFile::EngineFile(const Tensor& bytes, const std::string& name) {
   bool has_options = false, has_model = false;
-  std::string location;
+  std::string location, state_input;
   for (const Section& section : read_sections(bytes, name)) {
     const auto is = [&](std::string_view tag) { return section.version == 1 && section.tag == tag; };
     if (is("options")) {
@@ -107,6 +117,10 @@ EngineFile::EngineFile(const Tensor& bytes, const std::string& name) {
       location = as_text(section.bytes);
     } else if (is("external")) {
       recipe_.external[location] = section.bytes;
+    } else if (is("state-input")) {
+      state_input = as_text(section.bytes);
+    } else if (is("state-output")) {
+      recipe_.state[state_input] = as_text(section.bytes);
     } else if (is("key")) {
       key_ = as_text(section.bytes);
     } else if (is("plans")) {

@@ -107,6 +107,24 @@ struct PlanPort {
   }
 };
 
+/// How a plan holds one of the engine's states, on both sides, and what a run does to it.
+struct PlanState {
+  enum class Change : uint8_t {
+    None,        // the output is empty
+    Extension,   // the output must share the input's memory, and the run writes only what lies behind the input
+    Replacement  // the output needs memory of its own
+  };
+
+  Change change = Change::Replacement;
+  DType storage = DType::F32;
+  Layout layout;
+
+  template <class Archive>
+  void serialize(Archive& archive) {
+    archive(change, storage, layout);
+  }
+};
+
 /// Where an ONNX tensor, times 2^exponent and over `scale`, lies once every step that writes its buffer has run.
 struct StoredTensor {
   std::string name;
@@ -177,7 +195,12 @@ struct Plan {
   std::vector<Tensor> modules;
   /// The floating tensors that fusion stores. A back end that joins tasks may leave some of them unwritten.
   std::vector<StoredTensor> tensors;
+  std::vector<PlanState> states;        // in the signature's order
+  bool is_for_one_token = false;        // it is preferred wherever it fits
+  std::optional<bool> cache_flag = {};  // the only value of the signature's that it serves
 
+  /// The outputs that are no states. They come first.
+  size_t results() const { return outputs.size() - states.size(); }
   /// The position among `inputs` of the one that an Underflow check names.
   size_t input_of(const DataCheck& data_check) const;
   /// Whether the expression uses an open size.
@@ -189,7 +212,8 @@ struct Plan {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(inputs, outputs, min, opt, max, open, guards, buffers, steps, data_checks, arena_bytes, slots, tensors);
+    archive(inputs, outputs, min, opt, max, open, guards, buffers, steps, data_checks, arena_bytes, slots, tensors,
+            states, is_for_one_token, cache_flag);
   }
 };
 

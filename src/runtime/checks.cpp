@@ -79,7 +79,7 @@ void check_shapes(const Signature& signature, std::span<const Dims* const> shape
   for (size_t profile = 0; profile < signature.limits.size(); ++profile) {
     std::string text;
     for (size_t k = 0; k < shapes.size() && text.empty(); ++k) {
-      text = objection(signature.inputs[k].name, signature.limits[profile][k], *shapes[k]);
+      text = objection(signature.input(k).name, signature.limits[profile][k], *shapes[k]);
     }
     if (text.empty()) return;
     if (signature.limits.size() == 1) throw Error(text);

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/tensors.h"
 #include "runtime/checks.h"
 #include "runtime/faults.h"
 #include "runtime/underflow.h"
@@ -47,8 +48,8 @@ Executor::Executor(std::shared_ptr<PlanSet> plans, std::optional<uint64_t> seed)
       queue_(plans_->device().make_queue()),
       results_(std::make_shared<MemoryPool>(plans_->device(), kIdleResultsPerOutput * signature_.outputs.size())),
       seed_(seed),
-      shapes_(signature_.inputs.size()),
-      data_(shapes_.size() + signature_.outputs.size()),
+      shapes_(signature_.input_count()),
+      data_(shapes_.size() + signature_.outputs.size() + signature_.states.size()),
       capacities_(data_.size()) {}
 
 // The launchers and the memory go before the queue does, so its own wait would come too late.
@@ -60,6 +61,28 @@ Executor::~Executor() {
   }
 }
 
+// Gives each input to `accept`, apart from those that replace a state.
+template <class T, class Accept, class ToHost>
+void Executor::accept_inputs(const std::map<std::string, T>& inputs, Accept accept, ToHost to_host) {
+  states_.begin();
+  size_t replaced = 0;
+  for (const auto& [name, input] : inputs) {
+    if (!states_.has(name)) continue;
+    states_.replace(name, to_host(name, input));
+    ++replaced;
+  }
+  if (replaced == 0) {
+    for_each_port("input", signature_.inputs, inputs, accept);
+  } else {
+    std::map<std::string, const T*> rest;
+    for (const auto& [name, input] : inputs) {
+      if (!states_.has(name)) rest[name] = &input;
+    }
+    for_each_port("input", signature_.inputs, rest, [&](size_t k, const T* input) { accept(k, *input); });
+  }
+  states_.complete(shapes_);
+}
+
 Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
   begin_run();
   const Stream stream = queue_->stream();
@@ -67,8 +90,9 @@ Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
   Tensors outputs;
   std::optional<DataCheck> fault;
   do {
-    for_each_port("input", signature_.inputs, inputs,
-                  [&](size_t k, const Tensor& input) { accept_input(k, input.dtype(), input.dims(), input.data()); });
+    accept_inputs(
+        inputs, [&](size_t k, const Tensor& input) { accept_input(k, input.dtype(), input.dims(), input.data()); },
+        [](const std::string&, const Tensor& input) { return input; });
     Binding& binding = bind(Where::Host, stream);
     std::vector<Tensor> rooms;
     for (size_t k = 0; k < signature_.outputs.size(); ++k) {
@@ -77,6 +101,7 @@ Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
       data_[port] = rooms.back().data();
     }
     for (size_t port = 0; port < data_.size() && !plans_->device().is_host(); ++port) {
+      if (is_state(port)) continue;
       void* const on_device = memory_.staging(binding.choice.loaded->plan, port, binding.bytes[port]);
       if (port < first_output && binding.bytes[port] > 0) {
         queue_->upload(on_device, data_[port], binding.bytes[port], stream);
@@ -96,6 +121,7 @@ Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
     fault = wait_for_fault();
   } while (recover(fault, stream, on_fault));
   conclude(fault, on_fault);
+  if (on_fault == OnFault::Recover) commit_states(bindings_.front(), stream);
   return outputs;
 }
 
@@ -130,6 +156,7 @@ DeviceTensors Executor::run(const DeviceTensors& inputs, Stream stream, OnFault 
     fault = wait_for_fault();
   } while (recover(fault, stream, on_fault));
   conclude(fault, on_fault);
+  if (on_fault == OnFault::Recover) commit_states(bindings_.front(), stream);
   return outputs;
 }
 
@@ -147,6 +174,7 @@ std::optional<DataCheck> Executor::complete(const DeviceTensors& inputs, const D
     if (has_run) fault = wait_for_fault();
     if (recover(fault, stream, OnFault::Recover)) continue;
     if (has_run) deliver(binding, stream);
+    if (!fault) commit_states(binding, stream);
     queue_->wait();
     return fault;
   }
@@ -161,11 +189,14 @@ void Executor::enqueue(const DeviceTensors& inputs, const DeviceTensors& outputs
   Binding& binding = bind_buffers(inputs, outputs, stream);
   if (is_capturing && binding.draws)
     fail("a run that draws random numbers cannot be captured into a CUDA graph, since each replay would repeat them");
+  const bool has_state = !signature_.states.empty();  // which may advance only if the run succeeds
+  if (is_capturing && has_state)
+    fail("a run with state cannot be captured into a CUDA graph, since each replay would start from the same state");
   ++runs_;
   const bool is_first = !std::exchange(has_enqueued_, true);
   const bool is_wary = is_first || is_widened_ || faults_.has_lost_run();
   const bool may_recover = binding.is_widenable && !is_capturing && (is_wary || binding.reads_back);
-  if (may_recover || plans_->device().is_host()) {
+  if (may_recover || has_state || plans_->device().is_host()) {
     faults_.begin_run();
     if (const std::optional<DataCheck> fault = complete(inputs, outputs, stream)) faults_.defer(*fault);
     return conclude(std::nullopt, OnFault::Recover);
@@ -184,7 +215,8 @@ void Executor::enqueue(const DeviceTensors& inputs, const OutputAllocator& alloc
   faults_.raise_earlier();
   const Binding& binding = bind_device_inputs(inputs, stream);
   const Choice& choice = binding.choice;
-  const bool is_known = std::ranges::all_of(choice.loaded->plan.outputs, [&](const PlanPort& port) {
+  const auto results = std::span(choice.loaded->plan.outputs).first(signature_.outputs.size());
+  const bool is_known = std::ranges::all_of(results, [&](const PlanPort& port) {
     return std::ranges::count(known_dims(choice.loaded->plan, port.shape, choice.sizes), -1) == 0;
   });
   DeviceTensors outputs;
@@ -226,6 +258,7 @@ void Executor::follow_engine() {
 /// Gives a fault that is known before the run, or that cut it short.
 std::optional<DataCheck> Executor::try_launch(Binding& binding, Stream stream, OnFault on_fault) {
   const Plan& plan = binding.choice.loaded->plan;
+  if (std::optional<DataCheck> fault = states_.lend(plan, binding.bytes, data_, stream)) return fault;
   for (const DataCheck& data_check : plan.data_checks) {
     if (data_check.kind != DataCheck::Kind::Underflow || !plans_->device().is_host() || on_fault == OnFault::Ignore)
       break;
@@ -255,7 +288,7 @@ std::optional<DataCheck> Executor::wait_for_fault() {
 bool Executor::recover(const std::optional<DataCheck>& fault, Stream stream, OnFault on_fault) {
   if (!fault || !fault->needs_widening() || on_fault != OnFault::Recover) return false;
   Tensors inputs;
-  for (size_t k = 0; k < shapes_.size(); ++k) inputs[signature_.inputs[k].name] = input_value(k, Where::Device, stream);
+  for (size_t k = 0; k < shapes_.size(); ++k) inputs[signature_.input(k).name] = input_value(k, Where::Device, stream);
   if (!plans_->widen(*fault, inputs, generation_)) return false;
   follow_engine();
   return true;
@@ -341,7 +374,11 @@ Executor::Binding& Executor::bind_buffers(const DeviceTensors& inputs, const Dev
 
 Shapes Executor::output_shapes(const Shapes& inputs) {
   faults_.raise_earlier();
-  for_each_port("input", signature_.inputs, inputs, [&](size_t k, const Dims& dims) { shapes_[k] = &dims; });
+  const auto zeros = [&](const std::string& name, const Dims& dims) {
+    return filled(states_.dtype_of(name), dims, int64_t{0});
+  };
+  accept_inputs(
+      inputs, [&](size_t k, const Dims& dims) { shapes_[k] = &dims; }, zeros);
   const Binding& binding = bind(Where::Nowhere, 0);
   Shapes shapes;
   for (size_t k = 0; k < signature_.outputs.size(); ++k) {
@@ -353,7 +390,8 @@ Shapes Executor::output_shapes(const Shapes& inputs) {
 Shapes Executor::known_output_shapes(const Shapes& inputs) {
   Shapes shapes = output_shapes(inputs);
   const auto& [loaded, sizes] = bindings_.front().choice;
-  for (const PlanPort& port : loaded->plan.outputs) shapes[port.name] = known_dims(loaded->plan, port.shape, sizes);
+  for (const PlanPort& port : std::span(loaded->plan.outputs).first(signature_.outputs.size()))
+    shapes[port.name] = known_dims(loaded->plan, port.shape, sizes);
   return shapes;
 }
 
@@ -365,10 +403,22 @@ Shapes Executor::result_shapes() const {
   return shapes;
 }
 
-Dims Executor::result_dims(const Binding& binding, size_t output) const {
+const Sizes& Executor::result_sizes(const Binding& binding) const {
   const auto* segmented = dynamic_cast<const SegmentLauncher*>(binding.launcher.get());
-  return segmented ? evaluate(binding.choice.loaded->plan.outputs[output].shape, segmented->sizes())
-                   : binding.dims[shapes_.size() + output];
+  return segmented ? segmented->sizes() : binding.choice.sizes;
+}
+
+Dims Executor::result_dims(const Binding& binding, size_t output) const {
+  return evaluate(binding.choice.loaded->plan.outputs[output].shape, result_sizes(binding));
+}
+
+bool Executor::is_state(size_t port) const {
+  return port >= signature_.inputs.size() &&
+         (port < shapes_.size() || port >= shapes_.size() + signature_.outputs.size());
+}
+
+void Executor::commit_states(const Binding& binding, Stream stream) {
+  states_.commit(binding.choice.loaded->plan, result_sizes(binding), binding.addresses, stream);
 }
 
 size_t Executor::result_bytes(const Binding& binding, size_t port) const {
@@ -407,8 +457,9 @@ void Executor::accept_input(size_t k, DType dtype, const Dims& dims, void* data)
 }
 
 Executor::Binding& Executor::bind_device_inputs(const DeviceTensors& inputs, Stream stream) {
-  for_each_port("input", signature_.inputs, inputs,
-                [&](size_t k, const DeviceTensor& input) { accept_input(k, input.dtype, input.dims, input.data); });
+  accept_inputs(
+      inputs, [&](size_t k, const DeviceTensor& input) { accept_input(k, input.dtype, input.dims, input.data); },
+      [&](const std::string&, const DeviceTensor& input) { return runtime::download(*queue_, input, stream); });
   return bind(Where::Device, stream);
 }
 
@@ -430,9 +481,13 @@ Executor::Binding& Executor::bind(Where inputs, Stream stream) {
   const Plan& plan = binding.choice.loaded->plan;
   for (const auto* ports : {&plan.inputs, &plan.outputs}) {
     for (const PlanPort& port : *ports) {
-      binding.is_late.push_back(is_placed_late(plan, static_cast<BufferId>(binding.dims.size())));
+      const auto buffer = static_cast<BufferId>(binding.dims.size());
+      binding.is_late.push_back(is_placed_late(plan, buffer));
       binding.dims.push_back(largest_dims(plan, port, binding.choice.sizes));
-      binding.bytes.push_back(binding.is_late.back() ? 0 : byte_count(port.name, port.dtype, binding.dims.back()));
+      const size_t state =
+          buffer - (ports == &plan.inputs ? signature_.inputs.size() : shapes_.size() + plan.results());
+      const DType storage = is_state(buffer) && state < plan.states.size() ? plan.states[state].storage : port.dtype;
+      binding.bytes.push_back(binding.is_late.back() ? 0 : byte_count(port.name, storage, binding.dims.back()));
     }
   }
   binding.addresses.resize(plan.buffers.size());
@@ -453,6 +508,7 @@ void Executor::drop_oldest_binding() {
 }
 
 Tensor Executor::input_value(size_t k, Where where, Stream stream) {
+  if (is_state(k)) return states_.value(k - signature_.inputs.size(), stream);
   const TensorInfo& input = signature_.inputs[k];
   if (where == Where::Nowhere) {
     fail("the output shapes depend on the values of input '{}'; `run` gives them with the results", input.name);
@@ -478,8 +534,8 @@ std::unique_ptr<Launcher> Executor::prepare(const Executable& executable, Bindin
 bool Executor::needs_staging(const Binding& binding, size_t port) const {
   const auto address = reinterpret_cast<uintptr_t>(data_[port]);
   if (address == 0 || address % kBufferAlignment != 0 || binding.is_late[port]) return true;
-  if (port < shapes_.size()) return false;
-  for (size_t k = 0; k < shapes_.size(); ++k) {
+  if (port < shapes_.size() || is_state(port)) return false;
+  for (size_t k = 0; k < signature_.inputs.size(); ++k) {
     const auto input = reinterpret_cast<uintptr_t>(data_[k]);
     if (input < address + binding.bytes[port] && address < input + binding.bytes[k]) return true;
   }
@@ -509,7 +565,7 @@ void Executor::launch(Binding& binding, Stream stream) {
 }
 
 void Executor::deliver(const Binding& binding, Stream stream) {
-  for (size_t port = shapes_.size(); port < data_.size(); ++port) {
+  for (size_t port = shapes_.size(); port < shapes_.size() + signature_.outputs.size(); ++port) {
     const size_t bytes = binding.is_late[port] ? result_bytes(binding, port) : binding.bytes[port];
     if (binding.is_late[port] && bytes > capacities_[port]) {
       fail(

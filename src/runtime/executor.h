@@ -6,6 +6,7 @@
 #include "runtime/memory_pool.h"
 #include "runtime/plan_set.h"
 #include "runtime/segments.h"
+#include "runtime/states.h"
 
 namespace ingot::runtime {
 
@@ -26,7 +27,7 @@ Tensor download(Queue& queue, const DeviceTensor& tensor, Stream stream);
 
 /// What a run does when a check fires.
 enum class OnFault : uint8_t {
-  Recover,  // for users: widens the engine and runs again where that helps, and throws otherwise
+  Recover,  // for users: widens the engine and runs again where that helps, and throws otherwise; states advance
   Raise,    // for analyses of the plans as they are
   Ignore    // for inputs that are made up
 };
@@ -63,11 +64,13 @@ class Executor {
   DeviceTensor upload(const Tensor& tensor);
   Tensor download(const DeviceTensor& tensor, Stream stream);
   Queue& queue() { return *queue_; }
-  /// Waits for the other's runs, and goes on with the random numbers that it would have drawn.
+  /// Waits for the other's runs, and goes on with its states, and the random numbers that it would have drawn.
   void take_over_from(Executor& other) {
     other.wait();
     runs_ = other.runs_;
+    states_.swap(other.states_);
   }
+  void reset() { states_.reset(); }
 
  private:
   /// A plan at one set of sizes. `dims`, `bytes` and `is_late` go by port: the inputs, then the outputs. Where the data
@@ -90,14 +93,19 @@ class Executor {
 
   enum class Where : uint8_t { Nowhere, Host, Device };
 
+  template <class T, class Accept, class ToHost>
+  void accept_inputs(const std::map<std::string, T>& inputs, Accept accept, ToHost to_host);
   void accept_input(size_t k, DType dtype, const Dims& dims, void* data);
   Binding& bind_device_inputs(const DeviceTensors& inputs, Stream stream);
   Binding& bind_buffers(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream);
   Binding& bind(Where inputs, Stream stream);
   Tensor input_value(size_t k, Where where, Stream stream);
+  const Sizes& result_sizes(const Binding& binding) const;
   Dims result_dims(const Binding& binding, size_t output) const;
   size_t result_bytes(const Binding& binding, size_t port) const;
   std::unique_ptr<Launcher> prepare(const Executable& executable, Binding& binding);
+  bool is_state(size_t port) const;
+  void commit_states(const Binding& binding, Stream stream);
   bool needs_staging(const Binding& binding, size_t port) const;
   void launch(Binding& binding, Stream stream);
   void deliver(const Binding& binding, Stream stream);
@@ -119,6 +127,7 @@ class Executor {
   FaultMonitor faults_{*queue_};
   std::shared_ptr<MemoryPool> results_;
   ContextMemory memory_{plans_->device(), *queue_};
+  States states_{signature_, plans_->device(), *queue_};
   std::list<Binding> bindings_;  // the latest used first
 
   const Binding* launched_ = nullptr;  // that of the last run, if it succeeded

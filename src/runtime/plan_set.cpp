@@ -48,8 +48,9 @@ double distance_from_opt(const Plan& plan, const Sizes& sizes) {
 
 std::string describe(const Signature& signature, const Request& request) {
   std::string text;
-  for (size_t k = 0; k < request.shapes.size(); ++k) {
-    text += fmt::format("{}'{}' of {}", k > 0 ? ", " : "", signature.inputs[k].name, to_string(*request.shapes[k]));
+  for (size_t k = 0; k < std::min(request.shapes.size(), signature.inputs.size() + 1);
+       ++k) {  // one state stands for all
+    text += fmt::format("{}'{}' of {}", k > 0 ? ", " : "", signature.input(k).name, to_string(*request.shapes[k]));
   }
   return text;
 }
@@ -105,8 +106,8 @@ Choice PlanSet::choose(const Request& request) {
   double best_distance = 0;
   for (const auto& loaded : built()) {
     auto sizes = fit(loaded->plan, request.shapes);
-    if (!sizes) continue;
-    const double distance = distance_from_opt(loaded->plan, *sizes);
+    if (!sizes || !loaded->matches_values(request)) continue;
+    const double distance = loaded->plan.is_for_one_token ? -1 : distance_from_opt(loaded->plan, *sizes);
     if (!best.loaded || distance < best_distance) {
       best = {loaded, std::move(*sizes)};
       best_distance = distance;
@@ -154,6 +155,8 @@ std::shared_ptr<const LoadedPlan> PlanSet::load(Specialization specialization, c
   auto loaded = std::make_shared<LoadedPlan>();
   loaded->plan = std::move(specialization.plan);
   loaded->values = std::move(specialization.values);
+  if (const std::optional<bool> flag = loaded->plan.cache_flag)
+    loaded->values[loaded->plan.inputs.size() - 1] = filled(DType::Bool, {1}, int64_t{*flag});
   loaded->weights = place(loaded->plan.constants, progress);
   loaded->executable = load_segments(*device_, loaded->plan);
   return loaded;

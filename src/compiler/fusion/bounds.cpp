@@ -59,6 +59,9 @@ class Bounder {
       for (const Pieces& piece : list) direct.emplace(piece.concat, piece.first);
     }
     for (const auto& [value, piece] : stores_.homes) direct.emplace(piece.concat, piece.first);
+    for (const GraphState& state : graph_.states) {
+      if (grows_in_place(graph_, state)) direct.emplace(graph_.outputs[state.output].value, 0);  // it is there already
+    }
     for (const Node& node : graph_.nodes) {
       if (is<op::Concat>(node) && stores_.stored[node.result]) split_into_runs(node, direct);
     }

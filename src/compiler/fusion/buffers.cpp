@@ -15,6 +15,12 @@ Buffers::Buffers(const Graph& graph, Schedule& schedule)
   };
   add_ports(graph.inputs, Buffer::Kind::Input, schedule.plan.inputs);
   add_ports(graph.outputs, Buffer::Kind::Output, schedule.plan.outputs);
+  for (const GraphState& state : graph.states) {
+    using enum PlanState::Change;
+    const Value& value = graph.values[graph.inputs[state.input].value];
+    const PlanState::Change change = state.is_kept ? None : grows_in_place(graph, state) ? Extension : Replacement;
+    schedule.plan.states.push_back({change, value.storage, value.layout});
+  }
 }
 
 loops::Operand Buffers::operator[](ValueId value) {

@@ -50,7 +50,7 @@ KernelLaunch report_launch(KernelBuilder& kernel_builder) {
                          source.index(rows), floor, source.data_check(k));
     warps += product(shape) / kChunk + min(rows, runtime::kMostBatchRows);
   }
-  for (size_t k = 0; k < plan.outputs.size(); ++k) {
+  for (size_t k = 0; k < plan.results(); ++k) {
     if (!is_float(plan.outputs[k].dtype)) continue;
     const auto buffer = static_cast<BufferId>(plan.inputs.size() + k);
     fills += fmt::format("poison({}, {});\n", source.pointer(buffer), source.index(plan.buffers[buffer].bytes));
