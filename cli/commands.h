@@ -6,7 +6,7 @@ namespace ingot::cli {
 
 /// The command line, as it was typed.
 struct Arguments {
-  std::string model, device, precision, samples;
+  std::string model, device, precision, weights, samples;
   std::vector<std::string> shapes, dims, inputs, layer_precisions, plugins, state;
   std::string tile, overlap, output_format, output_type;
   std::string output;  // the engine file, the results' folder or the repro

@@ -64,6 +64,7 @@ BuildOptions build_options(const Arguments& arguments) {
   options.dims = parse_dims(arguments.dims);
   options.seed = arguments.seed;
   parse_state(arguments.state, options);
+  options.weights = parse_weights(arguments.weights);
   options.dump_passes = arguments.dump_passes;
   options.calibration = {.percentile = arguments.percentile,
                          .error_budget = arguments.error_budget,
@@ -99,9 +100,11 @@ Engine open_engine(const Arguments& arguments, bool reads_shapes) {
   const bool calibrates = !arguments.calibration.empty() || !arguments.calibration_cache.empty() ||
                           arguments.percentile || arguments.error_budget;
   if (!arguments.samples.empty() || !arguments.layer_precisions.empty() || !arguments.dims.empty() || arguments.seed ||
-      !arguments.state.empty() || calibrates || (!arguments.shapes.empty() && !reads_shapes)) {
+      !arguments.state.empty() || !arguments.weights.empty() || calibrates ||
+      (!arguments.shapes.empty() && !reads_shapes)) {
     fail<UsageError>(
-        "'{}' is an engine, so --shape, --dim, --state, --seed, --samples, --layer-precision and calibration come too "
+        "'{}' is an engine, so --shape, --dim, --state, --weights, --seed, --samples, --layer-precision and "
+        "calibration come too "
         "late; "
         "give them to `ingot build`",
         arguments.model);

@@ -332,7 +332,7 @@ NB_MODULE(_native, module) {
                 const std::vector<nb::dict>& samples, const std::map<std::string, std::string>& layer_precisions,
                 const std::map<std::string, std::string>& metadata, const CalibrationOptions& calibration,
                 const nb::bytes& dump_passes, const Environment& environment,
-                const std::map<std::string, std::string>& state, bool finds_state) {
+                const std::map<std::string, std::string>& state, bool finds_state, const std::string& weights) {
                BuildOptions options = to_options(device, precision, profiles);
                options.dump_passes = to_path(dump_passes);
                options.calibration = calibration;
@@ -340,6 +340,7 @@ NB_MODULE(_native, module) {
                options.effort = effort;
                options.seed = seed;
                options.state = state;
+               options.weights = parse_weights(weights);
                options.finds_state = finds_state;
                for (const auto& [name, range] : dims) options.dims[name] = std::make_from_tuple<DimRange>(range);
                options.metadata = metadata;

@@ -46,6 +46,8 @@ struct BuildOptions {
   std::map<std::string, std::string> state = {};
   /// Adds the pairs that exporters usually write, such as "past_key_values.*" and "present.*".
   bool finds_state = false;
+  /// Quantizes the weights alone, with no samples. A node that is pinned to Fp32 keeps its own.
+  WeightFormat weights = WeightFormat::AsGiven;
 };
 
 struct LoadOptions {

@@ -20,6 +20,13 @@ enum class Precision : uint8_t { Fp32, Tf32, Fp16, Bf16, Int8, Fp8 };
 INGOT_API std::string_view name_of(Precision precision);
 INGOT_API Precision parse_precision(std::string_view name);
 
+/// How the weights of large matrix products are stored. Activations and arithmetic keep the engine's precision.
+enum class WeightFormat : uint8_t { AsGiven, Int8, Int4 };
+
+/// "int8", "int4", or empty.
+INGOT_API std::string_view name_of(WeightFormat weights);
+INGOT_API WeightFormat parse_weights(std::string_view name);
+
 /// How the range of a tensor follows from its magnitudes in the samples. Larger ones saturate.
 enum class CalibrationMethod : uint8_t { MinMax, Percentile, Entropy };
 

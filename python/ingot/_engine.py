@@ -233,6 +233,7 @@ def build(
     *,
     device: str | None = None,
     precision: str = "tf32",
+    weights: str | None = None,
     shapes: Ranges | Sequence[Ranges] | None = None,
     dims: Mapping[str, int | Sequence[int]] | None = None,
     state: Mapping[str, str] | Literal["auto"] | None = None,
@@ -255,6 +256,7 @@ def build(
     device: "cpu", "cuda" or "cuda:N"; by default the first GPU, or else the CPU with a notice. "current" works in the
         CUDA context that is current on this thread, if there is one; that context must outlive the engine.
     precision: "fp32" (strict), "tf32", "fp16", "bf16", "int8" or "fp8". Inputs and outputs keep the model's types.
+    weights: "int8" or "int4" stores the weights of large matrix products in so many bits, with no samples.
     shapes: by input name, one shape or (min, opt, max). A list of such dicts gives several profiles. A name may hold
         one `*`, and a range also serves the other inputs that have the same named dimension.
     dims: by the name of a dynamic dimension, one size or (min, opt, max). An extent with no range takes any size.
@@ -293,8 +295,9 @@ def build(
     own = EngineLogger(logger)
     environment = to_environment(own.number, cache, threads)
     parsed = model if isinstance(model, Model) else Model(model)
+    decoding = (*to_state(state), "" if weights is None else to_text(weights, "weights"))
     native = _native.build(
-        parsed._native, *options, to_samples(samples), *tables, calibrating, dumps, environment, *to_state(state)
+        parsed._native, *options, to_samples(samples), *tables, calibrating, dumps, environment, *decoding
     )
     return Engine(native, own)
 

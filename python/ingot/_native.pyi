@@ -100,6 +100,7 @@ def build(
     environment: Environment,
     state: dict[str, str],
     finds_state: bool,
+    weights: str,
     /,
 ) -> Engine: ...
 def load(path: bytes, device: str, environment: Environment, /) -> Engine: ...

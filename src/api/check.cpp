@@ -15,16 +15,17 @@ CheckReport check(const Engine& engine, const CheckOptions& options) {
   const api::EngineScope scope(api::environment_of(engine));
   return reporting_errors([&] {
     const std::shared_ptr<Device> device = api::open_device(engine.device());
-    const auto compile = [&](const Recipe& recipe, const std::vector<Tensors>& samples = {}) {
-      return api::compile_plans(recipe, device, options.progress, samples);
+    const auto compile = [&](const Recipe& recipe, const std::vector<Tensors>& given = {}) {
+      return api::compile_plans(recipe, device, options.progress, given);
     };
     Recipe recipe = api::recipe_of(engine);
     const bool has_state = !std::exchange(recipe.state, {}).empty();
     if (has_state) log(Severity::Notice, "the model is checked with its states as ordinary inputs and outputs");
+    const std::vector<Tensors> samples = api::with_starting_states(options.samples, api::plans_of(engine)->signature());
     const checking::Findings findings =
         checking::examine(recipe, has_state ? compile(recipe) : api::plans_of(engine), compile,
-                          {options.samples, options.tolerance, options.repro, options.repro_real_data, options.python,
-                           options.progress, [&](const Recipe& other) { return compile(other, options.samples); }});
+                          {samples, options.tolerance, options.repro, options.repro_real_data, options.python,
+                           options.progress, [&](const Recipe& other) { return compile(other, samples); }});
     return CheckReport{findings.passed(), to_text(findings), to_json(findings)};
   });
 }

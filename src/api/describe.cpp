@@ -121,6 +121,7 @@ std::string describe(const Recipe& recipe, const runtime::PlanSet& plans) {
                        {"device", plans.device().name()},
                        {"hardware", plans.device().description()},
                        {"precision", name_of(recipe.precision)},
+                       {"weights", recipe.weights == WeightFormat::AsGiven ? Json() : Json(name_of(recipe.weights))},
                        {"inputs", describe_ports(plans.signature().inputs)},
                        {"optional_inputs", describe_ports(plans.signature().omissible_inputs())},
                        {"outputs", describe_ports(plans.signature().outputs)},

@@ -120,6 +120,11 @@ Engine api::build_source(const onnx::Source& source, const BuildOptions& options
                 options.profiles, options.effort,  options.layer_precisions};
   recipe.metadata = options.metadata;
   recipe.seed = options.seed;
+  recipe.weights = options.weights;
+  if (options.weights != WeightFormat::AsGiven && is_quantized(options.precision)) {
+    fail("expected a floating precision beside {} weights, found {}, which quantizes the weights itself",
+         name_of(options.weights), name_of(options.precision));
+  }
   return EngineAccess::make(recipe, api::open_device(options.device), options.progress, std::nullopt, &options);
 }
 

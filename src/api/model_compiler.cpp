@@ -180,6 +180,13 @@ void ModelCompiler::calibrate(const CalibrationOptions& options, std::vector<Ten
 void ModelCompiler::dump_passes(const std::filesystem::path& root) { dump_root_ = make_dump_root(root); }
 
 Plan ModelCompiler::compile_graph(Graph graph) {
+  if (recipe_.weights != WeightFormat::AsGiven) {
+    std::set<std::string> spared;
+    for (const auto& [name, pin] : pins_) {
+      if (pin == Precision::Fp32) spared.insert(name);
+    }
+    graph = quantizer_.rewrite(graph, spared);
+  }
   auto [widened, precision] =
       apply_widening(with_states(std::move(graph), ports_), recipe_.precision, recipe_.widening);
   return compile(
@@ -256,6 +263,7 @@ Compiled ModelCompiler::compile_profiles(Severity notices) {
       compiled.plans.push_back(*std::move(plan));
     }
   }
+  if (recipe_.weights != WeightFormat::AsGiven && !compiled.plans.empty()) log(notices, quantizer_.summary());
   // Most engines never need the parsed model again.
   if (compiled.plans.size() >= profiles.size()) model_.reset();
   return compiled;

@@ -4,6 +4,7 @@
 #include "api/states.h"
 #include "onnx/import.h"
 #include "passes/passes.h"
+#include "passes/quantized/narrow_weights.h"
 #include "plan/engine_file.h"
 #include "runtime/plan_set.h"
 #include "runtime/specializer.h"
@@ -52,6 +53,7 @@ class ModelCompiler : public runtime::Specializer {
   // Both are resolved when the model is parsed.
   passes::Pins pins_;
   Signature ports_;
+  passes::WeightQuantizer quantizer_{recipe_.weights == WeightFormat::Int4 ? DType::I4 : DType::I8};
 };
 
 /// All of a recipe's plans, for an engine that only an analysis will run.

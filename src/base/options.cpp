@@ -10,6 +10,7 @@ namespace ingot {
 namespace {
 
 constexpr std::array<std::string_view, 6> kPrecisions = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8"};
+constexpr std::array<std::string_view, 3> kWeightFormats = {"", "int8", "int4"};
 constexpr std::array<std::string_view, 3> kMethods = {"minmax", "percentile", "entropy"};
 
 bool spells(std::string_view text, std::string_view lower_case) {
@@ -25,6 +26,15 @@ Precision parse_precision(std::string_view name) {
     if (spells(name, kPrecisions[i])) return static_cast<Precision>(i);
   }
   fail("expected a precision of fp32, tf32, fp16, bf16, int8 or fp8, found '{}'", name);
+}
+
+std::string_view name_of(WeightFormat weights) { return kWeightFormats.at(static_cast<size_t>(weights)); }
+
+WeightFormat parse_weights(std::string_view name) {
+  for (size_t i = 0; i < kWeightFormats.size(); ++i) {
+    if (spells(name, kWeightFormats[i])) return static_cast<WeightFormat>(i);
+  }
+  fail("expected weights of int8 or int4, found '{}'", name);
 }
 
 CalibrationMethod parse_calibration_method(std::string_view name) {

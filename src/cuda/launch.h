@@ -33,6 +33,7 @@ struct KernelLaunch {
   std::vector<TensorMapSpec> maps;
   std::optional<std::vector<int>> data_checks;  // indices into Plan::data_checks
   std::vector<float> factors;
+  std::vector<int> sizes;       // those that it or its descriptors read
   bool allows_pdl = true;       // it may start while the kernel before still runs
   bool is_cooperative = false;  // its blocks wait for each other, so all must run at once
   /// Set if all that it does is fill this buffer from its step's inputs, so that later steps need not do so again.
@@ -41,8 +42,8 @@ struct KernelLaunch {
 
   template <class Archive>
   void serialize(Archive& archive) {
-    archive(module, function, buffers, blocks, threads, shared_bytes, cluster, maps, data_checks, factors, allows_pdl,
-            is_cooperative);
+    archive(module, function, buffers, blocks, threads, shared_bytes, cluster, maps, data_checks, factors, sizes,
+            allows_pdl, is_cooperative);
   }
 };
 

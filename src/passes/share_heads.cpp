@@ -67,6 +67,16 @@ void multiply_by_groups(const Graph& graph, const Node& product, const Repetitio
   }
   Builder& builder = rewriter.builder(product.origins);
   const Shape shared = builder.shape(b);
+  // One query of each head in a group makes the rows of one matrix, which reads the shared head once.
+  if (const Shape& rows = graph.type(product.inputs[0]).shape; rows[rows.size() - 2] == 1) {
+    Shape shape = shared;
+    shape[shape.size() - 2] = repetition.count;
+    shape.back() = rows.back();
+    const ValueId a = builder.add(op::Reshape{shape}, {rewriter[product.inputs[0]]});
+    rewriter.replace(product,
+                     builder.add(op::Reshape{graph.type(product.result).shape}, {builder.add(product.op, {a, b})}));
+    return;
+  }
   const auto in_groups = [&](const Shape& matrices, int64_t count) {
     Shape shape(shared.begin(), shared.end() - 2);
     shape.insert(shape.end(), {count, matrices[matrices.size() - 2], matrices.back()});

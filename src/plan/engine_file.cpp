@@ -63,6 +63,8 @@ std::vector<Section> to_sections(const Recipe& recipe, const std::string& key, c
     sections.push_back({.tag = "location", .required = true, .bytes = to_bytes(location)});
     sections.push_back({.tag = "external", .required = true, .bytes = bytes});
   }
+  if (recipe.weights != WeightFormat::AsGiven)
+    sections.push_back({.tag = "weights", .required = true, .bytes = to_bytes(std::string(name_of(recipe.weights)))});
   for (const auto& [input, output] : recipe.state) {
     sections.push_back({.tag = "state-input", .required = true, .bytes = to_bytes(input)});
     sections.push_back({.tag = "state-output", .required = true, .bytes = to_bytes(output)});
@@ -117,6 +119,8 @@ EngineFile::EngineFile(const Tensor& bytes, const std::string& name) {
       location = as_text(section.bytes);
     } else if (is("external")) {
       recipe_.external[location] = section.bytes;
+    } else if (is("weights")) {
+      recipe_.weights = parse_weights(as_text(section.bytes));
     } else if (is("state-input")) {
       state_input = as_text(section.bytes);
     } else if (is("state-output")) {

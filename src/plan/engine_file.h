@@ -30,6 +30,7 @@ struct Recipe {
   Shapes hints;  // a sample's shapes, for which open extents are tuned
   std::optional<uint64_t> seed;
   std::map<std::string, std::string> state;  // outputs by input, as whole names
+  WeightFormat weights = WeightFormat::AsGiven;
 };
 
 /// The disposable part: what one build of Ingot made of the recipe for one device.

@@ -20,11 +20,13 @@ constexpr size_t kMostPins = 24;
 
 /// A model that itself holds 16-bit floats is as coarse as those at every precision. In one that quantizes, the last
 /// digit of a sum can move a value by a whole step, and that moves others in the next layer.
-double default_tolerance(Precision precision, const onnx::ModelDef& model) {
+double default_tolerance(const Recipe& recipe, const onnx::ModelDef& model) {
+  const Precision precision = recipe.precision;
   std::set<DType> types;
   for (const onnx::Declaration& output : model.outputs) types.insert(output.dtype);
   for (const auto& [name, tensor] : model.graph.initializers) types.insert(tensor.dtype());
-  if (is_quantized(precision)) return 1e-1;
+  if (recipe.weights == WeightFormat::Int4) return 3e-1;
+  if (is_quantized(precision) || recipe.weights == WeightFormat::Int8) return 1e-1;
   const bool quantizes = onnx::uses(model, "QuantizeLinear");
   if (precision == Precision::Bf16 || types.contains(DType::BF16) || quantizes) return 5e-2;
   if (precision == Precision::Fp32 && !types.contains(DType::F16)) return 2e-4;
@@ -69,7 +71,7 @@ class Examination {
         source_{recipe.model, recipe.external},
         lab_{recipe, compile, settings.progress, Topology(parse(recipe))},
         trials_(list_trials(engine->signature(), recipe.profiles, settings.samples)) {
-    lab_.tolerance = settings.tolerance.value_or(default_tolerance(recipe.precision, model()));
+    lab_.tolerance = settings.tolerance.value_or(default_tolerance(recipe, model()));
     lab_.python = settings.python;
     lab_.reference = lab_.build_reference(source_, recipe.profiles);
     findings_ = {engine->device().name(), recipe.precision, lab_.tolerance};

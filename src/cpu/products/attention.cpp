@@ -199,7 +199,7 @@ class AttentionRoutine final : public Routine {
 
 }  // namespace
 
-bool suits_blocks(const Attention& attention) { return attention.queries().range().hi >= kPanelRows; }
+bool suits_blocks(const Attention& attention) { return attention.queries().range().hi > kMostUnpackedRows; }
 
 std::unique_ptr<Routine> prepare_attention(const Attention& attention, const Sizes& sizes, FaultFlag& fault_flag) {
   if (std::ranges::min(evaluate(extents_of(attention.epilogue.axes), sizes)) <= 0) return nullptr;

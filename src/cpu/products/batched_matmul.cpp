@@ -1,5 +1,5 @@
 // A thread takes a block of one matrix's rows, which it copies unless they are contiguous, and packs the second operand
-// a panel at a time.
+// a panel at a time. A few rows, such as a decoder's queries, read it where it lies.
 #include "cpu/products/batched_matmul.h"
 
 #include "base/tensors.h"
@@ -34,9 +34,15 @@ class BatchedRoutine final : public Routine {
         const int64_t first = a_.rows * block / blocks_, count = a_.rows * (block + 1) / blocks_ - first;
         const float* const rows = a_.of(matrix, addresses) + first * a_.row_stride;
         if (copies() && (item == worker.begin(items) || column == 0)) a_.pack(copied, rows, count, depth);
-        b_.pack(panel, b_.of(matrix, addresses), depth, width, column, column + width);
-        if (depth == 0) std::fill_n(sums, count * width, 0.0F);
-        kernel_.multiply({sums, copies() ? copied : rows, panel, count, depth, copies() ? depth : a_.row_stride});
+        PanelProduct product{sums, copies() ? copied : rows, panel, count, depth, copies() ? depth : a_.row_stride};
+        if (a_.rows <= kMostUnpackedRows && column + width <= b_.columns) {
+          product.panel = b_.of(matrix, addresses) + column * b_.column_stride;
+          kernel_.multiply_in_place(product, b_.row_stride, b_.column_stride);
+        } else {
+          b_.pack(panel, b_.of(matrix, addresses), depth, width, column, column + width);
+          if (depth == 0) std::fill_n(sums, count * width, 0.0F);
+          kernel_.multiply(product);
+        }
         kernel_.finish(outlet_at(finish_, addresses, (matrix * a_.rows + first) * b_.columns + column, column),
                        b_.columns, sums, count, std::min(width, b_.columns - column));
       }

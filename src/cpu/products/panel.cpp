@@ -206,7 +206,39 @@ void finish(Outlet to, int64_t stride, const float* sums, int64_t rows, int64_t 
   }
 }
 
-PanelKernel find_kernel() { return {kLanes, multiply, multiply_taps, finish}; }
+float dot(const float* a, const float* b, int64_t count) {
+  const Floats d;
+  V sums = hn::Zero(d);
+  int64_t k = 0;
+  for (; k + kLanes <= count; k += kLanes) sums = hn::MulAdd(hn::LoadU(d, a + k), hn::LoadU(d, b + k), sums);
+  float sum = hn::GetLane(hn::SumOfLanes(d, sums));
+  for (; k < count; ++k) sum += a[k] * b[k];
+  return sum;
+}
+
+void multiply_in_place(const PanelProduct& p, int64_t row_stride, int64_t column_stride) {
+  const Floats d;
+  std::fill_n(p.sums, p.rows * kWidth, 0.0F);
+  for (int64_t top = 0; top < p.depth; top += kPanelDepth) {
+    const int64_t depth = std::min(kPanelDepth, p.depth - top);
+    for (int64_t r = 0; r < p.rows; ++r) {
+      const float *const left = p.left + r * p.left_stride + top, *const right = p.panel + top * row_stride;
+      float* const sums = p.sums + r * kWidth;
+      if (column_stride != 1) {
+        for (int64_t n = 0; n < kWidth; ++n) sums[n] += dot(left, right + n * column_stride, depth);
+        continue;
+      }
+      V low[] = {hn::Zero(d)}, high[] = {hn::Zero(d)};
+      for (int64_t k = 0; k < depth; ++k) {
+        low[0] = hn::MulAdd(hn::Set(d, left[k]), hn::LoadU(d, right + k * row_stride), low[0]);
+        high[0] = hn::MulAdd(hn::Set(d, left[k]), hn::LoadU(d, right + k * row_stride + kLanes), high[0]);
+      }
+      store_sums(sums, low, high, true);
+    }
+  }
+}
+
+PanelKernel find_kernel() { return {kLanes, multiply, multiply_taps, multiply_in_place, finish}; }
 
 }  // namespace
 }  // namespace ingot::cpu::HWY_NAMESPACE

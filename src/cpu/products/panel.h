@@ -31,6 +31,9 @@ struct PanelKernel {
   /// It prefetches what follows the panel, so panels should lie in the order of their use.
   void (*multiply)(const PanelProduct& product) = nullptr;
   void (*multiply_taps)(const TapProduct& product) = nullptr;
+  /// For a few rows, where packing would cost more than the product. `panel` is a part of a matrix, a whole width of
+  /// it, with these strides, one of which is 1.
+  void (*multiply_in_place)(const PanelProduct& product, int64_t row_stride, int64_t column_stride) = nullptr;
   /// Sends the first `columns` of each row of sums to the outlet, whose rows lie `stride` apart.
   void (*finish)(Outlet to, int64_t stride, const float* sums, int64_t rows, int64_t columns) = nullptr;
 
@@ -39,6 +42,9 @@ struct PanelKernel {
 
 /// The rows that the kernel keeps in registers at once.
 constexpr int64_t kPanelRows = 6;
+
+/// Up to so many rows are multiplied in place.
+constexpr int64_t kMostUnpackedRows = 8;
 
 /// Sums start again after this many terms, which bounds their error and keeps that part of the panel in the cache.
 constexpr int64_t kPanelDepth = 128;

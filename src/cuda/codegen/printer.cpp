@@ -16,19 +16,6 @@ using loops::Instruction;
 using loops::Opcode;
 using loops::Reg;
 
-namespace {
-
-// As a whole word, so that i3 is found neither in i30 nor in the type ingot::i32.
-bool names_variable(std::string_view code, std::string_view name) {
-  const auto joins = [&](size_t at) { return at < code.size() && (std::isalnum(code[at]) != 0 || code[at] == ':'); };
-  for (size_t at = code.find(name); at != std::string_view::npos; at = code.find(name, at + 1)) {
-    if (!joins(at - 1) && !joins(at + name.size())) return true;
-  }
-  return false;
-}
-
-}  // namespace
-
 Lanes lanes_along(const loops::Axis& axis, int most) {
   return {axis, axis.extent.range().hi < 2 ? 1 : static_cast<int>(std::gcd<int64_t>(axis.extent.divisor(), most))};
 }

@@ -17,6 +17,14 @@ std::string_view value_type(DType dtype) {
 
 std::string_view storage_type(DType dtype) { return value_type(dtype == DType::Bool ? DType::U8 : dtype); }
 
+bool names_variable(std::string_view code, std::string_view name) {
+  const auto joins = [&](size_t at) { return at < code.size() && (std::isalnum(code[at]) != 0 || code[at] == ':'); };
+  for (size_t at = code.find(name); at != std::string_view::npos; at = code.find(name, at + 1)) {
+    if (!joins(at - 1) && !joins(at + name.size())) return true;
+  }
+  return false;
+}
+
 std::string KernelSource::pointer(BufferId buffer) {
   const auto position = std::ranges::find(buffers_, buffer) - buffers_.begin();
   if (position == std::ssize(buffers_)) buffers_.push_back(buffer);
@@ -80,6 +88,12 @@ KernelLaunch KernelSource::finish(KernelLaunch launch, std::string_view header, 
   }
   fields += fmt::format("INLINE void raise(u32 fired) const {{ {} }}\n",
                         data_checks_ ? "if (fired != kNoFault) atomicMin(&fault_flag->first, fired);" : "");
+  std::string reads = members_ + std::string(call) + ";";
+  for (const TensorMapSpec& map : launch.maps)
+    reads += to_string(map.extents) + to_string(map.strides) + map.start.str() + ";";
+  for (int id = 0; id < std::ssize(kernel_builder_.schedule.plan.max); ++id) {
+    if (names_variable(reads, fmt::format("s{}", id))) launch.sizes.push_back(id);
+  }
   launch.data_checks = data_checks_;
   launch.buffers = buffers_;
   launch.factors = factors_;

@@ -8,6 +8,9 @@ namespace ingot::cuda {
 std::string_view value_type(DType dtype);
 std::string_view storage_type(DType dtype);
 
+/// As a whole word, so that i3 is found neither in i30 nor in the type ingot::i32.
+bool names_variable(std::string_view code, std::string_view name);
+
 /// A generated kernel: one struct, Problem, that is its parameter and holds what is particular to it, and an entry
 /// point that hands it to a template. No text from the model gets in, only numbers.
 class KernelSource {

@@ -76,19 +76,26 @@ bool LaunchSequence::is_current(const GraphSet& set, Addresses addresses) const 
 void LaunchSequence::launch(GraphSet& set, Addresses addresses, CUstream stream) {
   const bool needs_patches = !is_current(set, addresses);
   std::vector<KernelGraph> graphs = std::exchange(set.graphs, {});  // a failure leaves the set empty
-  const bool same_sizes = std::exchange(set.sequence, 0) == id_;    // which every kernel takes
+  set.sequence = 0;
   const auto moved = [&](BufferId buffer) { return set.addresses[buffer] != addresses[buffer]; };
+  const auto changed = [&](int size) { return set.sizes[size] != scalars_.sizes[size]; };
+  // A decoder's next token changes only the kernels that touch its cache.
   const auto differs = [&](const KernelLaunch& launch) {
-    return !same_sizes || std::ranges::any_of(launch.buffers, moved) ||
+    return std::ranges::any_of(launch.sizes, changed) || std::ranges::any_of(launch.buffers, moved) ||
            std::ranges::any_of(launch.maps, moved, &TensorMapSpec::buffer);
   };
+  if (graphs.empty()) set.kernels.clear();
+  size_t place = 0;
   size_t next = 0, most = set.is_pipelined ? kFirstPiece : SIZE_MAX;
   const auto launch_graph = [&](std::span<const KernelNode> nodes) {
     if (next == graphs.size()) {
       graphs.emplace_back(queue_.gpu(), nodes, scalars_, addresses);
+      for (const KernelNode& node : nodes) set.kernels.emplace_back(node.launch, node.blocks);
     } else {
       for (size_t i = 0; needs_patches && i < nodes.size(); ++i) {
-        if (differs(*nodes[i].launch)) graphs[next].patch(i, nodes[i], scalars_, addresses);
+        const std::pair kernel(nodes[i].launch, nodes[i].blocks);
+        if (std::exchange(set.kernels[place++], kernel) != kernel || differs(*kernel.first))
+          graphs[next].patch(i, nodes[i], scalars_, addresses);
       }
     }
     graphs[next++].launch(stream);
@@ -103,7 +110,10 @@ void LaunchSequence::launch(GraphSet& set, Addresses addresses, CUstream stream)
     }
     launch_direct(stretch, addresses, stream, false);
   }
-  if (needs_patches) set.addresses.assign(addresses.begin(), addresses.end());
+  if (needs_patches) {
+    set.addresses.assign(addresses.begin(), addresses.end());
+    set.sizes = scalars_.sizes;
+  }
   set.graphs = std::move(graphs);
   set.sequence = id_;
 }

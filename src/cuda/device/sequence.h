@@ -13,6 +13,8 @@ struct GraphSet {
   std::vector<KernelGraph> graphs;
   uint64_t sequence = 0;  // the id of the one whose kernels and sizes they have
   std::vector<void*> addresses;
+  Sizes sizes;
+  std::vector<std::pair<const KernelLaunch*, unsigned>> kernels;  // each node's, with its blocks
 };
 
 /// Its functions need the GPU's context to be current.
