@@ -19,6 +19,7 @@ Shapes choose_shapes(const Engine& engine, const std::vector<Profile>& asked) {
     if (profiles->empty()) continue;
     for (const auto& [name, range] : profiles->front()) shapes[name] = range.opt;
   }
+  std::erase_if(shapes, [&](const auto& shape) { return engine.state().contains(shape.first); });
   const nlohmann::json plans = nlohmann::json::parse(engine.describe()).at("plans");
   return complete_shapes(engine.inputs(), shapes, [&](const TensorInfo& input, int axis) -> int64_t {
     if (!plans.empty() && axis >= 0) return plans[0].at("inputs").at(input.name).at("opt").at(axis);

@@ -21,7 +21,8 @@ CheckReport check(const Engine& engine, const CheckOptions& options) {
     Recipe recipe = api::recipe_of(engine);
     const bool has_state = !std::exchange(recipe.state, {}).empty();
     if (has_state) log(Severity::Notice, "the model is checked with its states as ordinary inputs and outputs");
-    const std::vector<Tensors> samples = api::with_starting_states(options.samples, api::plans_of(engine)->signature());
+    std::vector<Tensors> samples = options.samples;
+    for (Tensors& sample : samples) sample = api::plans_of(engine)->signature().with_starting_states(std::move(sample));
     const checking::Findings findings =
         checking::examine(recipe, has_state ? compile(recipe) : api::plans_of(engine), compile,
                           {samples, options.tolerance, options.repro, options.repro_real_data, options.python,

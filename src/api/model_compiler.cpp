@@ -170,7 +170,7 @@ std::vector<SampleGroup> ModelCompiler::learn_from(const std::vector<Tensors>& s
 }
 
 void ModelCompiler::calibrate(const CalibrationOptions& options, std::vector<Tensors> samples) {
-  samples = with_starting_states(std::move(samples), ports_);
+  for (Tensors& sample : samples) sample = ports_.with_starting_states(std::move(sample));
   const std::vector<SampleGroup> groups = learn_from(samples);
   if (!is_quantized(recipe_.precision)) return;
   recipe_.calibration = api::calibrate(

@@ -6,7 +6,6 @@
 
 #include "api/model_compiler.h"
 #include "base/error.h"
-#include "base/tensors.h"
 #include "base/wildcard.h"
 
 namespace ingot::api {
@@ -182,41 +181,22 @@ Graph with_states(Graph graph, const Signature& signature) {
   return graph;
 }
 
-std::vector<Tensors> with_starting_states(std::vector<Tensors> samples, const Signature& signature) {
-  for (Tensors& sample : samples) {
-    std::vector<const Dims*> shapes;
-    for (const TensorInfo& input : signature.inputs) {
-      if (sample.contains(input.name)) shapes.push_back(&sample.at(input.name).dims());
-    }
-    if (shapes.size() < signature.inputs.size()) continue;  // which the check of the samples reports
-    for (size_t k = shapes.size(); k < signature.input_count(); ++k) {
-      const TensorInfo& input = signature.input(k);
-      sample.try_emplace(input.name, filled(input.dtype, signature.starting_dims(k, shapes), int64_t{0}));
-    }
-  }
-  return samples;
-}
-
 std::optional<DecodingStages> find_stages(const Graph& graph, const Profile& profile) {
   constexpr int64_t kUsualCache = 512;
   Sizes opt;
   for (const SizeInfo& size : graph.sizes) opt.push_back(size.opt);
-  std::set<int> lengths;
+  // Where the cache does not show the number of new tokens, it is the second extent of the first integer input.
   std::optional<Expr> length, tokens;
+  for (const Port& input : graph.inputs) {
+    const Type& type = graph.type(input.value);
+    if (!tokens && type.rank() > 1 && !is_float(type.dtype)) tokens = type.shape[1];
+  }
+  std::set<int> lengths;
   for (const GraphState& state : graph.states) {
     if (!state.axis || state.is_kept) continue;
     length = graph.type(graph.inputs[state.input].value).shape[*state.axis];
     if (const auto size = length->symbol()) lengths.insert(size->id);
-  }
-  // The new tokens are the second extent of the first input that has a dynamic one, and is not as long as the whole.
-  for (const Port& input : std::span(graph.inputs).first(graph.states.empty() ? 0 : graph.states[0].input)) {
-    const Shape& shape = graph.type(input.value).shape;
-    if (shape.size() > 1 && !tokens && !is_float(graph.type(input.value).dtype)) tokens = shape[1];
-  }
-  for (const GraphState& state : graph.states) {
-    if (!state.axis || state.is_kept) continue;
-    const Expr added = graph.type(graph.outputs[state.output].value).shape[*state.axis] -
-                       graph.type(graph.inputs[state.input].value).shape[*state.axis];
+    const Expr added = graph.type(graph.outputs[state.output].value).shape[*state.axis] - *length;
     if ((added.symbol() || added.is_constant()) && !is_data_dependent(graph, added)) tokens = added;
   }
   if (lengths.empty() || !length || !tokens) return std::nullopt;

@@ -20,9 +20,6 @@ Signature signature_of(const onnx::Model& model, const StatePairs& pairs);
 /// Says which of the graph's ports are states.
 Graph with_states(Graph graph, const Signature& signature);
 
-/// The samples, with the starting value of each state that they leave out.
-std::vector<Tensors> with_starting_states(std::vector<Tensors> samples, const Signature& signature);
-
 /// What a plan is compiled for, as Model::import_around takes it.
 struct Stage {
   Profile profile;

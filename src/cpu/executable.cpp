@@ -58,7 +58,8 @@ class HostQueue final : public Queue {
   /// One workspace serves all of a context's launchers. It moves when it grows.
   std::byte* workspace() const { return workspace_.data(); }
   void reserve(size_t bytes) {
-    if (bytes > workspace_.bytes()) workspace_ = Tensor(DType::U8, {static_cast<int64_t>(bytes)});
+    // A decoder needs a little more for each token. Pages that are never touched cost nothing.
+    if (bytes > workspace_.bytes()) workspace_ = Tensor(DType::U8, {static_cast<int64_t>(bytes + bytes / 2)});
   }
 
  private:

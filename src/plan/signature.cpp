@@ -1,5 +1,7 @@
 #include "plan/signature.h"
 
+#include "base/tensors.h"
+
 namespace ingot {
 namespace {
 
@@ -37,6 +39,17 @@ Dims Signature::starting_dims(size_t k, std::span<const Dims* const> shapes) con
   if (const size_t state = k - inputs.size(); state < states.size() && states[state].axis)
     dims[*states[state].axis] = 0;
   return dims;
+}
+
+Tensors Signature::with_starting_states(Tensors given) const {
+  std::vector<const Dims*> shapes;
+  for (const TensorInfo& port : inputs) {
+    if (!given.contains(port.name)) return given;
+    shapes.push_back(&given.at(port.name).dims());
+  }
+  for (size_t k = inputs.size(); k < input_count(); ++k)
+    given.try_emplace(input(k).name, filled(input(k).dtype, starting_dims(k, shapes), int64_t{0}));
+  return given;
 }
 
 }  // namespace ingot

@@ -42,6 +42,8 @@ struct Signature {
   /// The shape with which a state or the flag starts, given those of `inputs`. It is empty along the growing axis.
   /// Another dynamic extent is that of the same name, or else the batch.
   Dims starting_dims(size_t k, std::span<const Dims* const> shapes) const;
+  /// A run's inputs, with zeros of that shape for those that it leaves out. If it lacks one of `inputs`, it gets none.
+  Tensors with_starting_states(Tensors given) const;
 };
 
 }  // namespace ingot

@@ -8,11 +8,11 @@
 namespace ingot::checking {
 
 runtime::Choice choose(runtime::PlanSet& plans, const Tensors& inputs) {
-  const std::vector<TensorInfo>& ports = plans.signature().inputs;
-  std::vector<const Dims*> shapes;
-  shapes.reserve(ports.size());
-  for (const TensorInfo& port : ports) shapes.push_back(&inputs.at(port.name).dims());
-  return plans.choose({shapes, [&](size_t k) { return inputs.at(ports[k].name); }});
+  const Signature& signature = plans.signature();
+  const Tensors all = signature.with_starting_states(inputs);
+  std::vector<const Dims*> shapes(signature.input_count());
+  for (size_t k = 0; k < shapes.size(); ++k) shapes[k] = &all.at(signature.input(k).name).dims();
+  return plans.choose({shapes, [&](size_t k) { return all.at(signature.input(k).name); }});
 }
 
 Stepper::Stepper(runtime::PlanSet& plans, const Tensors& inputs)

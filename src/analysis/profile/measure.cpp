@@ -52,6 +52,11 @@ class Session {
         model_(with_integer_ones(checking::parse(subject.recipe))),
         record_{device_.name(), device_.description(), std::string(name_of(subject.recipe.precision))} {
     record_.memory = device_.is_host() ? Residence::Device : settings.memory;
+    const std::vector<TensorInfo>& required = subject.plans->signature().inputs;
+    std::erase_if(model_.inputs, [&](const onnx::Declaration& input) {
+      return std::ranges::count(required, input.name, &TensorInfo::name) == 0;
+    });
+    if (!subject.recipe.state.empty()) record_.notes.emplace_back("every run starts from the starting state");
     choose_shapes();
     inputs_ = inputs_at(record_.shapes);
   }
@@ -68,7 +73,8 @@ class Session {
     sweep(axis, batches);
     record_.limits =
         measure_limits(device_, subject_.compile, precisions(), sampler("measuring the device", kLimitsShare));
-    if (!settings_.samples.empty()) attempt("the error by layer", [&] { compare_layers(); });
+    if (!settings_.samples.empty() && subject_.recipe.state.empty())
+      attempt("the error by layer", [&] { compare_layers(); });
     return std::move(record_);
   }
 
@@ -175,7 +181,8 @@ class Session {
   void retune(Workload& workload) {
     Retuning& retuning = record_.retuning;
     const Plan& plan = workload.plan();
-    for (const PlanPort& port : plan.inputs) retuning.tuned_shapes[port.name] = evaluate(port.shape, plan.opt);
+    for (const PlanPort& port : std::span(plan.inputs).first(record_.shapes.size()))
+      retuning.tuned_shapes[port.name] = evaluate(port.shape, plan.opt);
     if (std::ranges::none_of(subject_.plans->built(), [&](const auto& built) { return &built->plan == &plan; })) {
       record_.notes.emplace_back(
           "no plan was built ahead for these inputs, so their first run pays for a build, which is "
@@ -241,7 +248,7 @@ class Session {
   const Subject& subject_;
   const Settings& settings_;
   const Device& device_;
-  const onnx::ModelDef model_;
+  onnx::ModelDef model_;
   Record record_;
   Tensors inputs_;
 };

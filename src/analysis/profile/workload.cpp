@@ -15,7 +15,7 @@ double Workload::time_call(const Run& run) {
 Workload::Workload(const Plans& plans, const Tensors& inputs)
     : choice_(checking::choose(*plans, inputs)), executor_(plans) {
   for (const auto& [name, input] : inputs) inputs_[name] = executor_.upload(input);
-  for (const PlanPort& port : plan().outputs) {
+  for (const PlanPort& port : std::span(plan().outputs).first(plan().results())) {
     const Dims dims = runtime::largest_dims(plan(), port, choice_.sizes);
     const Memory memory = plans->device().allocate(element_count(dims) * size_of(port.dtype));
     outputs_[port.name] = {port.dtype, dims, memory.get(), memory};
