@@ -30,18 +30,18 @@ Program by_head(const Program& epilogue) {
   return cut_axes(epilogue, {epilogue.axes.size() - 2, epilogue.axes.size() - 1});
 }
 
-/// The program over [head, query], if its outer axes part that way and each of its loops walks the keys.
+/// The program over [head, query], if each of its loops walks the keys. Where its outer axes do not part that way, as
+/// when a group's heads are the rows of one matrix, it is over [head and query, 1].
 std::optional<Program> by_query(const Program& program, const Shape& extents) {
   const auto walks_keys = [&](const loops::LoopNest& nest) {
     return nest.axes.empty() || extents_of(nest.axes) == Shape{extents[2]};
   };
   if (!std::ranges::all_of(program.nests, walks_keys)) return std::nullopt;
-  for (size_t cut = 0; cut <= program.axes.size(); ++cut) {
-    const Shape outer = extents_of(program.axes);
-    if (product(std::span(outer).first(cut)) == extents[0] && product(std::span(outer).subspan(cut)) == extents[1])
-      return cut_axes(program, {cut});
-  }
-  return std::nullopt;
+  const Shape outer = extents_of(program.axes);
+  if (product(outer) != extents[0] * extents[1]) return std::nullopt;
+  size_t cut = 0;
+  while (cut < outer.size() && product(std::span(outer).first(cut)) != extents[0]) ++cut;
+  return cut_axes(program, {cut});
 }
 
 /// How a value depends on the Accumulator.
@@ -97,6 +97,7 @@ class SoftmaxReader {
     const BufferId stored_scores = target_.buffer;
     const Reg score = store_.args[0];
     loops::IndexMap indices = {{0, point_[0]}, {1, point_[1]}};
+    if (rows.axes[0].extent != extents_[0]) indices = {{0, point_[0] * extents_[1] + point_[1]}, {1, 0}};
     for (const loops::LoopNest& nest : rows.nests) {
       if (!nest.axes.empty()) indices[nest.axes[0].id] = point_[2];
     }

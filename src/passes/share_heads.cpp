@@ -59,20 +59,29 @@ std::optional<Repetition> find_repetition(const Graph& graph, const Node& produc
 
 void multiply_by_groups(const Graph& graph, const Node& product, const Repetition& repetition, Rewriter& rewriter) {
   ValueId b = rewriter.builder(product.origins).add(op::Reshape{repetition.shape}, {rewriter[repetition.source]});
+  ValueId a = rewriter[product.inputs[0]];
+  const Shape& rows = graph.type(product.inputs[0]).shape;
+  const bool is_one_query = rows[rows.size() - 2] == 1;
   for (auto node = repetition.later.rbegin(); node != repetition.later.rend(); ++node) {
     Builder& builder = rewriter.builder((*node)->origins);
     const auto* map = std::get_if<op::Map>(&(*node)->op);
-    b = map ? builder.map(map->fn, {b, builder.constant(*stored_constant(graph, (*node)->inputs[1]))})
-            : builder.add((*node)->op, {b});
+    if (map == nullptr) {
+      b = builder.add((*node)->op, {b});
+      continue;
+    }
+    // To scale the keys would copy a decoder's whole cache.
+    const bool commutes = (map->fn == Fn::Mul || map->fn == Fn::Div) && graph.type((*node)->result).dtype == DType::F32;
+    ValueId& scaled = is_one_query && commutes ? a : b;
+    scaled = builder.map(map->fn, {scaled, builder.constant(*stored_constant(graph, (*node)->inputs[1]))});
   }
   Builder& builder = rewriter.builder(product.origins);
   const Shape shared = builder.shape(b);
   // One query of each head in a group makes the rows of one matrix, which reads the shared head once.
-  if (const Shape& rows = graph.type(product.inputs[0]).shape; rows[rows.size() - 2] == 1) {
+  if (is_one_query) {
     Shape shape = shared;
     shape[shape.size() - 2] = repetition.count;
     shape.back() = rows.back();
-    const ValueId a = builder.add(op::Reshape{shape}, {rewriter[product.inputs[0]]});
+    a = builder.add(op::Reshape{shape}, {a});
     rewriter.replace(product,
                      builder.add(op::Reshape{graph.type(product.result).shape}, {builder.add(product.op, {a, b})}));
     return;
@@ -82,8 +91,7 @@ void multiply_by_groups(const Graph& graph, const Node& product, const Repetitio
     shape.insert(shape.end(), {count, matrices[matrices.size() - 2], matrices.back()});
     return shape;
   };
-  const ValueId a = builder.add(op::Reshape{in_groups(graph.type(product.inputs[0]).shape, repetition.count)},
-                                {rewriter[product.inputs[0]]});
+  a = builder.add(op::Reshape{in_groups(rows, repetition.count)}, {a});
   b = builder.add(op::Broadcast{in_groups(shared, repetition.count)},
                   {builder.add(op::Reshape{in_groups(shared, 1)}, {b})});
   rewriter.replace(product,

@@ -29,6 +29,7 @@ class Analysis {
         magnitudes_(magnitudes),
         is_sampled_(is_sampled),
         sensitivities_(find_sensitivities(graph)),
+        caches_(find_caches(graph)),
         widths_(graph.values.size()),
         large_(graph.values.size()),
         faint_(graph.values.size()),
@@ -150,6 +151,8 @@ class Analysis {
     if (is<op::Custom, op::Result>(node)) return;  // nothing is known of what a plugin computes
     Width& width = widths_[v];
     width = {.fixed = all(node, &Width::fixed) && !is<op::Input>(node), .exact = all(node, &Width::exact)};
+    // A cache holds earlier results, which are no more exact than this run's.
+    if (is<op::Input>(node) && caches_[v]) width.exact = false;
     if (!is_float(graph_.type(v).dtype)) {
       width.exact = true;
       return;
@@ -182,6 +185,7 @@ class Analysis {
   const Magnitudes& magnitudes_;
   bool is_sampled_;
   const std::vector<Sensitivity> sensitivities_;
+  const std::vector<bool> caches_;
   std::vector<Width> widths_;
   std::vector<bool> large_;  // it may lie beyond the narrow range
   std::vector<bool> faint_;  // it is a constant below the narrow range

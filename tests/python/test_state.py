@@ -47,9 +47,9 @@ def parse(text, **weights):
     return make_model(text, **weights)
 
 
-def decoder(**weights):
+def decoder(attend=ATTEND, **weights):
     text = f"""(int64[batch,tokens] ids, {PAST}) => (float[batch,tokens,64] y, {PRESENT}) {CONSTANTS}
-        {{ {PROJECT} {APPEND} {ATTEND} }}"""
+        {{ {PROJECT} {APPEND} {attend} }}"""
     return parse(text, **{"table": (50, 32), "wq": (32, 64), "wk": (32, 32), "wv": (32, 32)} | weights)
 
 
@@ -87,6 +87,18 @@ def test_a_cache_grows_in_place_on_the_plans_of_the_build(device, precision, err
         (False, False, []),
         (False, True, []),
     ]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_token_attends_to_the_cache_where_it_lies(device, precision):
+    scaled = ATTEND.replace("s0 = MatMul (q, k5)", "c = Constant <value = float {0.5}> ()  k6 = Mul (k5, c)  s0 = MatMul (q, k6)")
+    model = decoder(scaled)
+    engine = ingot.build(model, device=device, precision=precision, state="auto", effort=0)
+    follow(engine.context(), model, empty_cache(2), [tokens(2, n) for n in (5, 1, 1)], 4e-3)
+    summaries = [step["summary"] for step in engine.describe()["plans"][1]["steps"]]
+    kinds = [summary.split()[0].rstrip(":") for summary in summaries if not summary.startswith("fault")]
+    assert kinds.count("pointwise") + kinds.count("copy") == 1  # the embedding
+    assert ("attention" in kinds) == (device == "cuda" and precision == "fp16")
 
 
 def test_contexts_have_their_own_state_and_engine_run_has_none(device):

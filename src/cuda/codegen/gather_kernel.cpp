@@ -34,12 +34,12 @@ struct Tiling {
   Expr partial_bytes(const ConvGeometry& conv) const {
     return conv.positions(0) * round_up(conv.columns, 32) * split_k * 4;
   }
+  int64_t slice_registers() const { return 2 * (4 * row_tiles + warp_columns / 4); }
   /// Of one thread, without the epilogue's.
   int64_t registers(const ConvGeometry& conv) const {
     constexpr int64_t kOtherRegisters = 20;  // estimate
-    const int64_t slices = 2 * (4 * row_tiles + warp_columns / 4);
     const int64_t rounds = ceil_div(loaded_rows(conv) * conv.row_bytes(), 512 * warps());
-    return row_tiles * warp_columns / 2 + slices + rounds * (1 + conv.rank) + kOtherRegisters;
+    return row_tiles * warp_columns / 2 + slice_registers() + rounds * (1 + conv.rank) + kOtherRegisters;
   }
 };
 
@@ -171,7 +171,8 @@ Launches instantiate(const ConvProblem& problem, const Tiling& t, KernelBuilder&
   const EpilogueCost cost = print_epilogue(epilogue, t.split_k > 1 ? EpilogueForm() : problem.form, source);
   const int64_t each = std::max(cost.fetched_bytes / 4 + cost.row_registers, 1);
   const int64_t spare = std::min(kUsableRegisters - t.registers(conv) - cost.other_registers, kMostFetchRegisters);
-  source.constant("kFetchAhead", std::max<int64_t>(spare / each, 1));
+  source.constant("kFetchEarly", std::max<int64_t>(spare / each, 1));
+  source.constant("kFetchAhead", std::max<int64_t>((spare + t.slice_registers()) / each, 1));
   launches.insert(launches.begin(), source.finish({.function = "gather_conv",
                                                    .blocks = t.blocks(conv),
                                                    .threads = static_cast<int>(32 * t.warps()),
@@ -201,6 +202,8 @@ std::vector<Config> tile_for_gather(const ConvProblem& problem, const EpilogueCo
     std::map<bool, std::multimap<double, Tiling>> kinds;
     for (t.halo_axes = 0; t.halo_axes <= 1; ++t.halo_axes) {
       for (t.split_k = 1; t.split_k <= 8; t.split_k *= 2) {
+        const int64_t unsplit_blocks = t.blocks(problem.conv).evaluate(request.sizes) / t.split_k;
+        if (t.split_k > 1 && unsplit_blocks >= target.multiprocessors) break;
         for (t.stages = 2; t.stages <= 8; ++t.stages) {
           if (fits(t, problem, request.kernel_builder))
             kinds[t.split_k > 1].emplace(estimate(t, problem.conv, epilogue, request.sizes, target), t);

@@ -163,9 +163,8 @@ Launches emit_cudnn(const Match& match, const Config& config, KernelBuilder& ker
   return launches;
 }
 
-// The view as [batch, rows, columns], if cuBLASLt can read it so. Its algorithms are chosen for aligned starts.
+// The view as [batch, rows, columns], if its matrices lie at equal distances.
 std::optional<View> as_batch(const View& view) {
-  if (view.start != 0) return std::nullopt;
   const size_t rows = view.shape.size() - 2, columns = rows + 1;
   Expr count = 1, stride = 0;
   for (size_t axis = rows; axis-- > 0;) {
@@ -179,11 +178,15 @@ std::optional<View> as_batch(const View& view) {
              {count, view.shape[rows], view.shape[columns]},
              {stride, view.strides[rows], view.strides[columns]}};
   if (batch.shape[2] == 1) batch.strides[2] = 1;
+  return batch;
+}
+
+bool cublas_reads(const View& batch) {
   const int inner = batch.strides[2] == 1 ? 2 : 1, outer = 3 - inner;
   const bool adjacent = batch.shape[inner] == 1 || batch.strides[inner] == 1;
   const bool apart = batch.shape[outer] == 1 || (batch.strides[outer] - batch.shape[inner]).range().lo >= 0 ||
                      (batch.strides[outer] / batch.shape[inner]).range().lo >= 1;
-  return adjacent && apart && stride.range().lo >= 0 ? std::optional(batch) : std::nullopt;
+  return adjacent && apart && batch.strides[0].range().lo >= 0;
 }
 
 Launches emit_cublas(const Match& match, const Config& config, KernelBuilder& kernel_builder) {
@@ -192,7 +195,9 @@ Launches emit_cublas(const Match& match, const Config& config, KernelBuilder& ke
   const Finish finish(*match.as<const Task*>(), algorithm, kernel_builder);
   Launches launches;
   const auto readable = [&](const View& view, const std::string& use) {
-    if (const std::optional<View> batch = as_batch(view)) return *batch;
+    // The algorithms are chosen for aligned starts.
+    if (const std::optional<View> batch = as_batch(view); batch && view.start == 0 && cublas_reads(*batch))
+      return *batch;
     Layout layout = row_major(view.shape.size());
     if (view.strides.back() != 1) std::swap(layout.back(), layout[layout.size() - 2]);
     return as_batch(copy_view(view, view.storage, layout, 1, use, launches, kernel_builder)).value();

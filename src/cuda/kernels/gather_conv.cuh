@@ -45,6 +45,8 @@ class GatherConv {
   // The slices among which a group's copies are spread. With two stages they are needed by the end of this group.
   static constexpr int kCopySlices = P::kStages > 2 && kSlices > 1 ? kSlices - 1 : (kSlices + 3) / 4;
   static constexpr int kAcross = kWarpColumns / P::kSums / 32, kSlots = 2 * P::kRowTiles * kAcross;
+  // The epilogue's loads: so many slots' start before the sums, and so many are in flight after them.
+  static constexpr int kEarly = P::kFetchEarly < kSlots ? P::kFetchEarly : kSlots;
   static constexpr int kAhead = P::kFetchAhead < kSlots ? P::kFetchAhead : kSlots;
 
   using Sums = Sum<T>[P::kRowTiles][kWarpColumns / 2];
@@ -163,8 +165,12 @@ class GatherConv {
       if (rank == 0) store_row_terms();
     }
     EpilogueFragment<P> fragments[kAhead];
-    const auto fetch = [&](int slot) { fragments[slot % kAhead].fetch(p, row_of(slot), column_of(slot)); };
-    UNROLL for (int slot = 0; slot < kAhead; ++slot) fetch(slot);
+    const auto fetch = [&](int slot) {
+      const bool shares_row = kAhead > 1 && slot % kAcross > 0;
+      fragments[slot % kAhead].fetch(p, row_of(slot), column_of(slot),
+                                     shares_row ? &fragments[(slot - 1) % kAhead] : nullptr);
+    };
+    UNROLL for (int slot = 0; slot < kEarly; ++slot) fetch(slot);
 
     Sums sums = {};
     await_staged<P::kStages - 2>();
@@ -189,6 +195,7 @@ class GatherConv {
       }
     }
 
+    UNROLL for (int slot = kEarly; slot < kAhead; ++slot) fetch(slot);
     u32 fired = kNoFault;
     UNROLL for (int slot = 0; slot < kSlots; ++slot) {
       const int strip = slot / kAcross;

@@ -9,7 +9,6 @@
 #include "base/phase_clock.h"
 #include "base/tensors.h"
 #include "compiler/tuning_points.h"
-#include "cuda/codegen/aligned_heads.h"
 #include "cuda/codegen/check_kernels.h"
 #include "cuda/codegen/dequantizing_kernel.h"
 #include "cuda/codegen/reductions.h"
@@ -305,7 +304,6 @@ void prepare_tasks(Schedule& schedule, const Target& target) {
   join_row_readers(schedule);
   dequantize_in_loads(schedule);
   fold_row_norms(schedule, target);
-  align_heads(schedule, target);
 }
 
 std::unique_ptr<Backend> make_tuning_backend(TuningOptions options, std::unique_ptr<KernelTimer> timer) {
