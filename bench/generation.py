@@ -21,8 +21,10 @@ SOURCE_TOKENS, TOKENS, ROUNDS = 64, 16, 5
 
 def starting_cache(engine: ingot.Engine) -> Feed:
     """The decoder's own is empty, and the encoder's is random."""
-    sizes = {"batch": 1, "past_sequence": 0, "source": SOURCE_TOKENS}
-    shapes = {port.name: [sizes.get(str(n), n) for n in port.shape or ()] for port in engine.optional_inputs}
+    sizes: dict[str, Any] = {"batch": 1, "past_sequence": 0, "source": SOURCE_TOKENS}
+    shapes: dict[str, Any] = {
+        port.name: [sizes.get(str(n), n) for n in port.shape or ()] for port in engine.optional_inputs
+    }
     return {name: np.random.default_rng(0).standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
@@ -51,7 +53,11 @@ def runtimes(path: Path, engine: ingot.Engine, threads: int) -> dict[str, Callab
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    plain, context, first = ingot.build(path, device="cpu", threads=threads).context(), engine.context(), starting_cache(engine)
+    plain, context, first = (
+        ingot.build(path, device="cpu", threads=threads).context(),
+        engine.context(),
+        starting_cache(engine),
+    )
 
     def with_state(feed: Feed) -> None:
         context.run(feed | first)

@@ -129,7 +129,9 @@ def to_state(state: object) -> tuple[dict[str, str], bool]:
     if not isinstance(state, str):
         return to_texts(state, "state"), False
     if state.strip().lower() != "auto":
-        raise Error(f"expected the state as 'auto' or as outputs by input, such as {{'past.*': 'present.*'}}, found {state!r}")
+        raise Error(
+            f"expected the state as 'auto' or as outputs by input, such as {{'past.*': 'present.*'}}, found {state!r}"
+        )
     return {}, True
 
 

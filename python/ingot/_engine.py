@@ -295,9 +295,10 @@ def build(
     own = EngineLogger(logger)
     environment = to_environment(own.number, cache, threads)
     parsed = model if isinstance(model, Model) else Model(model)
-    decoding = (*to_state(state), "" if weights is None else to_text(weights, "weights"))
+    pairs, finds = to_state(state)
+    codes = "" if weights is None else to_text(weights, "weights")
     native = _native.build(
-        parsed._native, *options, to_samples(samples), *tables, calibrating, dumps, environment, *decoding
+        parsed._native, *options, to_samples(samples), *tables, calibrating, dumps, environment, pairs, finds, codes
     )
     return Engine(native, own)
 

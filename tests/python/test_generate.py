@@ -15,7 +15,9 @@ from operator_checks import make_model
 from outside import run
 
 PROGRAM = (sys.executable, "-m", "ingot")
-TEMPLATE = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}{% if add_generation_prompt %}<a>{% endif %}"
+TEMPLATE = (
+    "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}{% if add_generation_prompt %}<a>{% endif %}"
+)
 PROMPTS = ["Why is the sky blue?", "Héllo", "a somewhat longer prompt than the others"]
 
 
@@ -110,7 +112,10 @@ def test_a_checkpoint_is_exported_once_and_the_program_prints_the_answer(llama, 
     command = [*PROGRAM, "generate", llama[0], "--prompt", PROMPTS[0], "--max-tokens", "9", "--device", "cpu"]
     assert subprocess.check_output(command).decode() == expected + "\n"
     failed = subprocess.run([*command, "--top-p", "2"], capture_output=True, text=True)
-    assert (failed.returncode, failed.stderr) == (1, "ingot: error: expected a top_p above 0 and at most 1, found 2.0\n")
+    assert (failed.returncode, failed.stderr) == (
+        1,
+        "ingot: error: expected a top_p above 0 and at most 1, found 2.0\n",
+    )
 
 
 ODDS = np.array([0.05, 0.5, 0, 0.3, 0.15])
@@ -158,7 +163,10 @@ def test_a_seed_repeats_the_draws(dice):
 
 def test_the_program_takes_an_engine_and_token_ids(dice, tmp_path):
     dice.save(tmp_path / "dice.ingot")
-    assert run(*PROGRAM, "generate", tmp_path / "dice.ingot", "--tokens", "3, 4", "--max-tokens", "2").split() == ["1", "1"]
+    assert run(*PROGRAM, "generate", tmp_path / "dice.ingot", "--tokens", "3, 4", "--max-tokens", "2").split() == [
+        "1",
+        "1",
+    ]
 
 
 @pytest.mark.parametrize(

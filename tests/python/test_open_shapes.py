@@ -77,7 +77,8 @@ def test_convolutions_over_a_length_that_the_data_decides_keep_their_kernels(dev
     model = make_model(
         """(float[1,32,n] phones, int64[n] durations) => (float[1,16,?] y)
         <int64 zero = {0}, int64 one = {1}, int64[1] second = {1}> {
-          ends = CumSum (durations, zero)  total = ReduceSum <keepdims = 0> (durations)  times = Range (zero, total, one)
+          ends = CumSum (durations, zero)  total = ReduceSum <keepdims = 0> (durations)
+          times = Range (zero, total, one)
           column = Unsqueeze (times, second)  past = GreaterOrEqual (column, ends)  ones = Cast <to = 7> (past)
           places = ReduceSum <keepdims = 0> (ones, second)  frames = Gather <axis = 2> (phones, places)
           [dense] a = Conv <pads = [3,3]> (frames, dense)

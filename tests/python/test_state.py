@@ -1,10 +1,10 @@
 """Outputs that a context keeps and gives back to its next run."""
 
+import ctypes
 import json
 
 import numpy as np
 import onnx
-import psutil
 import pytest
 
 import ingot
@@ -91,7 +91,9 @@ def test_a_cache_grows_in_place_on_the_plans_of_the_build(device, precision, err
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_a_token_attends_to_the_cache_where_it_lies(device, precision):
-    scaled = ATTEND.replace("s0 = MatMul (q, k5)", "c = Constant <value = float {0.5}> ()  k6 = Mul (k5, c)  s0 = MatMul (q, k6)")
+    scaled = ATTEND.replace(
+        "s0 = MatMul (q, k5)", "c = Constant <value = float {0.5}> ()  k6 = Mul (k5, c)  s0 = MatMul (q, k6)"
+    )
     model = decoder(scaled)
     engine = ingot.build(model, device=device, precision=precision, state="auto", effort=0)
     follow(engine.context(), model, empty_cache(2), [tokens(2, n) for n in (5, 1, 1)], 4e-3)
@@ -219,16 +221,28 @@ def test_enqueue_advances_the_state_and_asking_for_shapes_does_not():
     follow(context, decoder(), dict(zip(state, kept, strict=True)), [tokens(1, 1)])
 
 
-def test_memory_grows_by_the_cache_alone():
-    context = ingot.build(decoder(), device="cpu", state="auto").context()
+def allocated_bytes():
+    """Unlike the resident size, this leaves out what earlier tests have done to the heap."""
 
-    def resident_after(count):
+    class Totals(ctypes.Structure):
+        _fields_ = (("words", ctypes.c_size_t * 10),)
+
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = Totals
+    words = mallinfo2().words
+    return words[4] + words[7]  # hblkhd and uordblks
+
+
+def test_memory_grows_by_the_cache_alone():
+    context = ingot.build(decoder(), device="cpu", state="auto", threads=1).context()
+
+    def allocated_after(count):
         for _ in range(count):
             context.run({"ids": np.array([[7]])})
-        return psutil.Process().memory_info().rss
+        return allocated_bytes()
 
-    before = resident_after(200)
-    assert resident_after(4000) - before < 4 * (4200 * 2 * 2 * 16 * 4)
+    before = allocated_after(200)
+    assert allocated_after(4000) - before < 4 * (4200 * 2 * 2 * 16 * 4)
 
 
 def test_the_tools_take_an_engine_with_state(tmp_path):

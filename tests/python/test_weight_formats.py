@@ -8,7 +8,8 @@ import pytest
 import ingot
 from operator_checks import make_model, normal, peer_session
 
-TEXT = """(float[n,256] x) => (float[n,256] y) { [up] a = MatMul (x, w)  b = Relu (a)  [down] y = Gemm <transB = 1> (b, v) }"""
+TEXT = """(float[n,256] x) => (float[n,256] y)
+  { [up] a = MatMul (x, w)  b = Relu (a)  [down] y = Gemm <transB = 1> (b, v) }"""
 FEED = {"x": normal(np.random.default_rng(0), (3, 256))}
 
 
@@ -19,7 +20,9 @@ def error_of(engine, model):
 
 @pytest.mark.parametrize("precision", ["tf32", "fp16"])
 @pytest.mark.parametrize(("weights", "bits", "error"), [("int8", 8.1, 0.01), ("int4", 5, 0.12)])
-def test_weights_take_fewer_bits_at_the_cost_that_is_reported(device, precision, weights, bits, error, messages, tmp_path):
+def test_weights_take_fewer_bits_at_the_cost_that_is_reported(
+    device, precision, weights, bits, error, messages, tmp_path
+):
     model = make_model(TEXT, w=(256, 512), v=(256, 512))
     ingot.build(model, device=device, precision=precision, weights=weights, effort=0).save(tmp_path / "engine")
     (reported,) = [float(found[1]) for m in messages if (found := re.search(r"are off by ([\d.]+)%", m))]
@@ -47,7 +50,10 @@ def test_check_measures_the_cost_against_the_float_weights():
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"weights": "int3"}, "int8 or int4, found 'int3'"), ({"weights": "int4", "precision": "int8"}, "floating precision")],
+    [
+        ({"weights": "int3"}, "int8 or int4, found 'int3'"),
+        ({"weights": "int4", "precision": "int8"}, "floating precision"),
+    ],
 )
 def test_other_weights_are_refused(options, message):
     with pytest.raises(ingot.Error, match=message):

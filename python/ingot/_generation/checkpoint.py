@@ -83,7 +83,13 @@ def _write(
     examples = tuple(example for example, _ in inputs.values())
     # A Path is refused for a model over 2 GB.
     torch.onnx.export(
-        Traced().eval(), examples, str(path), input_names=list(inputs), output_names=outputs, dynamic_axes=axes, dynamo=False
+        Traced().eval(),
+        examples,
+        str(path),
+        input_names=list(inputs),
+        output_names=outputs,
+        dynamic_axes=axes,
+        dynamo=False,
     )
 
 
@@ -104,7 +110,7 @@ def _cache_of(given: dict[str, Any], names: list[str]) -> Any:
     """Every layer keeps all of its past. Where one has a window, the mask applies that."""
     import transformers
 
-    cache = transformers.DynamicCache()
+    cache: Any = transformers.DynamicCache()
     for k in range(len(names) // 2):
         keys, values = (given[f"past_key_values.{name}"] for name in names[2 * k : 2 * k + 2])
         cache.update(keys[:, :, :0], values[:, :, :0], k)

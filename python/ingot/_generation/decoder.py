@@ -17,7 +17,7 @@ _FROM_ENCODER = ("encoder_hidden_states", "encoder_attention_mask")
 
 
 class Decoder:
-    """It feeds the inputs that exporters usually give a decoder, by their names. The first other one takes the tokens."""
+    """It feeds the inputs that exporters usually give a decoder, by name. The first other one takes the tokens."""
 
     def __init__(self, engine: Engine) -> None:
         if not engine.state:

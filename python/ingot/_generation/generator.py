@@ -44,7 +44,8 @@ class Generator:
             options = _for_decoder(options)
             self.engine = build(decoder, **options)
             if encoder := files.onnx("encoder_model.onnx"):
-                self.encoder = build(encoder, **options | {"state": None, "dims": None, "shapes": None})
+                shared = {name: value for name, value in options.items() if name not in ("state", "dims", "shapes")}
+                self.encoder = build(encoder, **shared)
         self._rules = Rules(self._files, self.encoder is not None)
         self._idle = [Decoder(self.engine)]
         self._takes_padding = self.encoder is not None or self._idle[0].takes_padding
@@ -170,5 +171,12 @@ def generate(
     options: as for `build`. The precision is fp16 on a GPU unless it is given.
     """
     return Generator(model, **options).generate(
-        prompt, max_tokens=max_tokens, temperature=temperature, top_k=top_k, top_p=top_p, seed=seed, stop=stop, chat=chat
+        prompt,
+        max_tokens=max_tokens,
+        temperature=temperature,
+        top_k=top_k,
+        top_p=top_p,
+        seed=seed,
+        stop=stop,
+        chat=chat,
     )

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from ingot._arrays import to_host
 from ingot._engine import Engine
 from ingot._generation.decoder import Array

@@ -39,7 +39,9 @@ class Rules:
 
     def check(self, lengths: list[int]) -> None:
         if max(lengths, default=0) > self.positions:
-            raise Error(f"expected a prompt that fits the model's {self.positions} positions, found {max(lengths)} tokens")
+            raise Error(
+                f"expected a prompt that fits the model's {self.positions} positions, found {max(lengths)} tokens"
+            )
 
     def room(self, length: int) -> int:
         """How many tokens can follow so many. The last needs no position, since it is not fed."""

@@ -70,7 +70,9 @@ def _model(form: Form) -> Any:
             kept = Where (is_kept, sums, zero)  mass = ReduceMax (kept, across)  point = Mul (mass, uniform)
             is_past = Greater (sums, point)  is_possible = Greater (weights, zero)  is_hit = And (is_past, is_possible)
             hits = Cast <to = 1> (is_hit)  place = ArgMax <axis = 1> (hits)""")
-        nodes.append("token = GatherElements <axis = 1> (places, place)" if form.candidates else "token = Identity (place)")
+        nodes.append(
+            "token = GatherElements <axis = 1> (places, place)" if form.candidates else "token = Identity (place)"
+        )
     model = onnx.parser.parse_model(f"""<ir_version: 9, opset_import: ["": 18]>
         sampler ({inputs}) => (int64[batch, 1] token)
         <int64 end = {{-1}}, int64 one = {{1}}, int64[1] across = {{1}}, int64[1] count = {{{form.candidates or 1}}},

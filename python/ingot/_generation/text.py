@@ -72,7 +72,7 @@ class Text:
 
 
 class Stream:
-    """Gives the text that each token adds. A character may span tokens, and a token's spaces depend on the one before."""
+    """Gives the text that each token adds. A character may span tokens, and spaces depend on the token before."""
 
     def __init__(self, text: Text, before: list[int]) -> None:
         self._text = text
