@@ -83,6 +83,14 @@ void Executor::accept_inputs(const std::map<std::string, T>& inputs, Accept acce
   states_.complete(shapes_);
 }
 
+// The heap hands large blocks back to the system, and to fault their pages in again can take longer than a run.
+Tensor Executor::host_result(const TensorInfo& port, const Dims& dims) {
+  constexpr size_t kLeastPooled = 64 << 10, kMostPooled = 64 << 20;
+  const size_t bytes = byte_count(port.name, port.dtype, dims);
+  if (!plans_->device().is_host() || bytes < kLeastPooled || bytes > kMostPooled) return {port.dtype, dims};
+  return {port.dtype, dims, results_->take(bytes, bytes + bytes / 4, queue_->stream())};
+}
+
 Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
   begin_run();
   const Stream stream = queue_->stream();
@@ -97,7 +105,7 @@ Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
     std::vector<Tensor> rooms;
     for (size_t k = 0; k < signature_.outputs.size(); ++k) {
       const size_t port = first_output + k;
-      rooms.emplace_back(signature_.outputs[k].dtype, binding.is_late[port] ? Dims{0} : binding.dims[port]);
+      rooms.push_back(host_result(signature_.outputs[k], binding.is_late[port] ? Dims{0} : binding.dims[port]));
       data_[port] = rooms.back().data();
     }
     for (size_t port = 0; port < data_.size() && !plans_->device().is_host(); ++port) {

@@ -114,6 +114,7 @@ class Executor {
   std::optional<DataCheck> complete(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream);
   bool recover(const std::optional<DataCheck>& fault, Stream stream, OnFault on_fault);
   void conclude(const std::optional<DataCheck>& fault, OnFault on_fault);
+  Tensor host_result(const TensorInfo& port, const Dims& dims);
   void begin_run();
   void follow_engine();
   void drop_oldest_binding();
