@@ -57,11 +57,21 @@ std::optional<Repetition> find_repetition(const Graph& graph, const Node& produc
   return repetition;
 }
 
+bool commutes_with_product(const Graph& graph, const Node& node) {
+  if (graph.type(node.result).dtype != DType::F32) return false;
+  const auto* map = std::get_if<op::Map>(&node.op);
+  return map == nullptr || map->fn == Fn::Mul || map->fn == Fn::Div;
+}
+
 void multiply_by_groups(const Graph& graph, const Node& product, const Repetition& repetition, Rewriter& rewriter) {
   ValueId b = rewriter.builder(product.origins).add(op::Reshape{repetition.shape}, {rewriter[repetition.source]});
   ValueId a = rewriter[product.inputs[0]];
   const Shape& rows = graph.type(product.inputs[0]).shape;
   const bool is_one_query = rows[rows.size() - 2] == 1;
+  // To scale the keys would copy a decoder's whole cache.
+  const bool scales_query = is_one_query && std::ranges::all_of(repetition.later, [&](const Node* node) {
+                              return commutes_with_product(graph, *node);
+                            });
   for (auto node = repetition.later.rbegin(); node != repetition.later.rend(); ++node) {
     Builder& builder = rewriter.builder((*node)->origins);
     const auto* map = std::get_if<op::Map>(&(*node)->op);
@@ -69,9 +79,7 @@ void multiply_by_groups(const Graph& graph, const Node& product, const Repetitio
       b = builder.add((*node)->op, {b});
       continue;
     }
-    // To scale the keys would copy a decoder's whole cache.
-    const bool commutes = (map->fn == Fn::Mul || map->fn == Fn::Div) && graph.type((*node)->result).dtype == DType::F32;
-    ValueId& scaled = is_one_query && commutes ? a : b;
+    ValueId& scaled = scales_query ? a : b;
     scaled = builder.map(map->fn, {scaled, builder.constant(*stored_constant(graph, (*node)->inputs[1]))});
   }
   Builder& builder = rewriter.builder(product.origins);

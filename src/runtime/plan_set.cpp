@@ -48,8 +48,8 @@ double distance_from_opt(const Plan& plan, const Sizes& sizes) {
 
 std::string describe(const Signature& signature, const Request& request) {
   std::string text;
-  for (size_t k = 0; k < std::min(request.shapes.size(), signature.inputs.size() + 1);
-       ++k) {  // one state stands for all
+  // One state stands for all.
+  for (size_t k = 0; k < std::min(request.shapes.size(), signature.inputs.size() + 1); ++k) {
     text += fmt::format("{}'{}' of {}", k > 0 ? ", " : "", signature.input(k).name, to_string(*request.shapes[k]));
   }
   return text;

@@ -89,6 +89,21 @@ def test_a_cache_grows_in_place_on_the_plans_of_the_build(device, precision, err
     ]
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "m = Mul (k5, c)  k6 = Add (m, c)",
+        "m = Div (k5, c)  k6 = Max (m, c)",
+        "m = Mul (k5, c)  h = Cast <to = 10> (m)  k6 = Cast <to = 1> (h)",
+    ],
+)
+def test_a_scale_stays_on_the_keys_where_other_work_follows_it(device, work):
+    nodes = f"c = Constant <value = float {{0.3}}> ()  {work}  s0 = MatMul (q, k6)"
+    model = decoder(ATTEND.replace("s0 = MatMul (q, k5)  s = Softmax <axis = -1>", f"{nodes}  s = Tanh"))
+    engine = ingot.build(model, device=device, precision="fp32", state="auto", effort=0)
+    follow(engine.context(), model, empty_cache(2), [tokens(2, n) for n in (5, 1, 1)], 1e-3)
+
+
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
 def test_a_token_attends_to_the_cache_where_it_lies(device, precision):
     scaled = ATTEND.replace(
