@@ -46,7 +46,8 @@ WeightQuantizer::Matrix WeightQuantizer::quantize(const LazyTensor& weights, DTy
   const LazyTensor steps = lazy::transposed(scales, {1, 0});
   const LazyTensor values = lazy::quantized({{run, 1}, codes}, {plain, steps});
   return {.codes = lazy::dequantized({{run, 1}, codes, weights.dtype()}, {values, steps}),
-          .bytes = static_cast<double>(weights.count() / (codes == DType::I4 ? 2 : 1) + scales.bytes()),
+          .bytes = static_cast<double>(weights.count()) * (codes == DType::I4 ? 0.5 : 1) +
+                   static_cast<double>(scales.bytes()),
           .squares = std::reduce(squares.begin(), squares.end()),
           .squared_error = std::reduce(errors.begin(), errors.end())};
 }
@@ -93,8 +94,7 @@ std::string WeightQuantizer::summary() const {
   }
   return fmt::format(
       "{:.1f} million weights take {:.1f} bits each, and are off by {:.1f}%; at '{}' by {:.1f}%. `ingot check` "
-      "measures what "
-      "that does to the outputs",
+      "measures what that does to the outputs",
       count / 1e6, 8 * bytes / count, squares > 0 ? 100 * std::sqrt(error / squares) : 0, node, 100 * std::sqrt(worst));
 }
 
