@@ -104,9 +104,7 @@ Engine open_engine(const Arguments& arguments, bool reads_shapes) {
       (!arguments.shapes.empty() && !reads_shapes)) {
     fail<UsageError>(
         "'{}' is an engine, so --shape, --dim, --state, --weights, --seed, --samples, --layer-precision and "
-        "calibration come too "
-        "late; "
-        "give them to `ingot build`",
+        "calibration come too late; give them to `ingot build`",
         arguments.model);
   }
   Engine engine = load(arguments.model, {arguments.device, show_progress});

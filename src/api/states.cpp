@@ -57,8 +57,9 @@ StatePairs usual_pairs(const onnx::Model& model) {
   };
   StatePairs pairs;
   for (const onnx::Declaration& input : model.inputs()) {
+    if (!sounds_like_state(input.name)) continue;
     for (const auto& [from, to] : kPatterns) {
-      if (!sounds_like_state(input.name) || !fits_pattern(from, input.name)) continue;
+      if (!fits_pattern(from, input.name)) continue;
       const std::string output = partner(input.name, from, std::string(to));
       if (find_port(model.outputs(), output) != nullptr) pairs.emplace(input.name, output);
     }

@@ -83,7 +83,7 @@ void Executor::accept_inputs(const std::map<std::string, T>& inputs, Accept acce
   states_.complete(shapes_);
 }
 
-// The heap hands large blocks back to the system, and to fault their pages in again can take longer than a run.
+// The heap hands large blocks back to the system, and each run would then fault their pages in again.
 Tensor Executor::host_result(const TensorInfo& port, const Dims& dims) {
   constexpr size_t kLeastPooled = 64 << 10, kMostPooled = 64 << 20;
   const size_t bytes = byte_count(port.name, port.dtype, dims);
@@ -417,7 +417,9 @@ const Sizes& Executor::result_sizes(const Binding& binding) const {
 }
 
 Dims Executor::result_dims(const Binding& binding, size_t output) const {
-  return evaluate(binding.choice.loaded->plan.outputs[output].shape, result_sizes(binding));
+  const bool is_segmented = dynamic_cast<const SegmentLauncher*>(binding.launcher.get()) != nullptr;
+  return is_segmented ? evaluate(binding.choice.loaded->plan.outputs[output].shape, result_sizes(binding))
+                      : binding.dims[shapes_.size() + output];
 }
 
 bool Executor::is_state(size_t port) const {
