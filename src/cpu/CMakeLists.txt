@@ -23,6 +23,6 @@ find_package(hwy REQUIRED GLOBAL)
 
 ingot_part(cpu USES compiler LINKS ingot_dnnl OpenMP::OpenMP_CXX hwy::hwy)
 # Highway includes these again for each instruction set.
-set_source_files_properties(products/integer_panel.cpp products/panel.cpp
+set_source_files_properties(products/gemv.cpp products/integer_panel.cpp products/panel.cpp
                             products/weight_tiles.cpp products/winograd_transforms.cpp
                             tiles/float_loops.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

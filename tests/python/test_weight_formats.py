@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 
 import ingot
@@ -31,6 +32,34 @@ def test_weights_take_fewer_bits_at_the_cost_that_is_reported(
     assert 8 * engine.describe()["weight_bytes"] / (2 * 256 * 512) == pytest.approx(bits, abs=0.1)
     assert error_of(engine, model) == pytest.approx(error, rel=0.25)
     assert error_of(engine, model) == pytest.approx(2**0.5 * reported / 100, rel=0.25)
+
+
+@pytest.mark.parametrize("precision", ["tf32", "fp16"])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize(("kind", "block"), [("INT4", 32), ("UINT4", 64), ("INT8", 416), ("UINT8", 96)])
+def test_few_rows_meet_every_kind_of_code(device, precision, transposed, has_zeros, kind, block):
+    random, depth, columns = np.random.default_rng(0), 416, 1120
+    levels = 2 ** int(kind[-1])
+    low = 0 if kind[0] == "U" else -levels // 2
+    codes = random.integers(low, low + levels, (depth, columns))
+    scales = random.uniform(0.5, 1, (-(-depth // block), columns)).astype(np.float32) / levels
+    zeros = random.integers(low, low + levels, scales.shape) * has_zeros
+    weights = (codes - zeros.repeat(block, 0)[:depth]) * scales.repeat(block, 0)[:depth]
+
+    model = onnx.parser.parse_model(f"""<ir_version: 10, opset_import: ["": 21]>
+      g (float[n,{depth}] x) => (float[n,{columns}] y) {{
+        w = DequantizeLinear <axis = {int(transposed)}, block_size = {block}> (codes, scales{", zeros" * has_zeros})
+        y = Gemm <transB = {int(transposed)}> (x, w) }}""")
+    for name, array in {"codes": codes, "scales": scales, "zeros": zeros}.items():
+        dtype = onnx.TensorProto.FLOAT if name == "scales" else getattr(onnx.TensorProto, kind)
+        stored = (array.T if transposed else array).astype(onnx.helper.tensor_dtype_to_np_dtype(dtype), order="C")
+        model.graph.initializer.append(onnx.numpy_helper.from_array(stored, name))
+    engine = ingot.build(model, device=device, precision=precision, effort=0, dims={"n": (1, 2, 9)})
+    for rows in (1, 2, 9):
+        x = normal(random, (rows, depth))
+        error = np.linalg.norm(engine.run({"x": x})["y"] - x @ weights) / np.linalg.norm(x @ weights)
+        assert error < (1e-6 if (device, precision) == ("cpu", "tf32") else 1e-3)
 
 
 def test_pinned_nodes_and_weights_that_are_not_finite_stay_as_they_are():

@@ -1,5 +1,6 @@
 // The threads share out pairs of a block of rows and a panel of weights. Rows are read where they lie. Panels are
 // either kept, or made in each run, a tile at a time, in a thread's own cache. The sums are the same either way.
+// One or two rows meet the weights where they lie.
 #include "cpu/products/packed_matmul.h"
 
 #include <algorithm>
@@ -8,6 +9,7 @@
 #include "base/archive.h"
 #include "base/lazy/recipes.h"
 #include "base/tensors.h"
+#include "cpu/products/gemv.h"
 #include "cpu/products/panel.h"
 #include "cpu/products/weight_tiles.h"
 #include "cpu/threads.h"
@@ -95,9 +97,11 @@ class PackedRoutine final : public Routine {
     return kept_ ? kBlockRows * kernel_.width() : kBlockRows * kWideTileColumns + kTileFloats;
   }
 
-  bool multiplies_lines(const WeightLines& weights) const {
-    return !product_.keeps_panels && !weights.are_columns && rows_ <= kFewRows && depth_ > 0;
+  bool has_few_rows() const { return !product_.keeps_panels && rows_ <= kFewRows && depth_ > 0; }
+  bool takes_gemv(const WeightLines& weights) const {
+    return has_few_rows() && rows_ * depth_ <= kTileFloats && suits_gemv(weights, depth_);
   }
+  bool multiplies_lines(const WeightLines& weights) const { return has_few_rows() && !weights.are_columns; }
 
   Strip strip_at(int64_t panel, int64_t most_panels, const auto& address_of) const {
     const auto columns_of = [](const StoredWeights& part) { return part.values.shape[1].constant().value(); };
@@ -106,7 +110,7 @@ class PackedRoutine final : public Routine {
     for (; column >= columns_of(*part); ++part) column -= columns_of(*part);
     const WeightLines weights = lines_of(*part, address_of);
     const int64_t depth = weights.are_columns ? kMostTileLength : kPanelDepth;
-    const int64_t widest = multiplies_lines(weights) ? kMostTileLength : kTileFloats / depth;
+    const int64_t widest = takes_gemv(weights) || multiplies_lines(weights) ? kMostTileLength : kTileFloats / depth;
     const int64_t columns = std::min({widest, most_panels * kernel_.width(), columns_of(*part) - column});
     return {weights, {0, std::min(depth, depth_), column, columns}, ceil_div(columns, kernel_.width())};
   }
@@ -167,7 +171,10 @@ class PackedRoutine final : public Routine {
   int64_t multiply_strip(const Rows& rows, int64_t panel, int64_t most_panels, float* space) const {
     Strip strip = strip_at(panel, most_panels, [&](BufferId buffer) { return rows.addresses[buffer]; });
     const auto sums = [&](int64_t k) { return space + kTileFloats + k * rows.count * kernel_.width(); };
-    if (multiplies_lines(strip.weights)) {
+    if (takes_gemv(strip.weights)) {
+      gemv(product_of(rows, sums(0), nullptr, 0, depth_), strip.weights, strip.tile.first_column, strip.tile.columns,
+           space);
+    } else if (multiplies_lines(strip.weights)) {
       multiply_lines(product_of(rows, sums(0), nullptr, 0, depth_), strip.weights, strip.tile.first_column,
                      strip.tile.columns);
     } else {
