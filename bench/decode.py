@@ -1,4 +1,7 @@
-"""Times a decoder's tokens after a long prompt: in `generate`, with state, and with each `present` fed back."""
+"""Times a decoder's tokens after a long prompt: in `generate`, with state, and with each `present` fed back.
+
+The peer is `torch.compile` with frozen weights under a CUDA graph, at one fixed length and without the host's time.
+"""
 
 import argparse
 import statistics
@@ -12,7 +15,9 @@ from typing import Any
 import torch
 
 import ingot
+import peers
 from modern import Decoder
+from timing import median_ms
 
 TOKENS = 100
 
@@ -79,6 +84,13 @@ def generating(engine: ingot.Engine, length: int) -> float:
     return milliseconds(lambda: next(tokens))
 
 
+@torch.no_grad()
+def peer(kind: type[Decoder], past: dict[str, torch.Tensor], ids: torch.Tensor, precision: str) -> float:
+    with ids.device:
+        call = peers.compiled(kind().eval(), [ids, *past.values()], precision)()
+    return median_ms({"peer": call}, "cuda", 0.3)["peer"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--network", choices=NETWORKS, default="llm_decode")
@@ -86,6 +98,7 @@ def main() -> None:
     parser.add_argument("--precision", default="fp16")
     parser.add_argument("--weights", choices=("int8", "int4"))
     parser.add_argument("--length", type=int, default=1024, help="the tokens before those that are timed")
+    parser.add_argument("--peer", action="store_true", help="also time torch.compile, on a GPU")
     parser.add_argument("--folder", type=Path, help="keep the model here")
     arguments = parser.parse_args()
 
@@ -105,6 +118,8 @@ def main() -> None:
         print(f"with state            {with_state(engine, *inputs[1]):8.3f}")
         print(f"with state, batch 8   {with_state(engine, *inputs[8]):8.3f}")
         print(f"fed back              {fed_back(ingot.build(path, **options), *inputs[1]):8.3f}")
+        if arguments.peer:
+            print(f"peer                  {peer(kind, *inputs[1], arguments.precision):8.3f}")
 
 
 if __name__ == "__main__":

@@ -14,10 +14,11 @@ namespace ingot::cli {
 // With -m, files in the working folder, such as a downloaded model's, could stand in for the packages.
 PythonCommand::PythonCommand(const std::string& module, std::string extra) : extra_(std::move(extra)) {
   const char* python = std::getenv("INGOT_PYTHON");
-  words = {
-      python != nullptr ? python : "python3", "-c",
-      fmt::format("import runpy, sys; del sys.path[0]; runpy.run_module('{}', run_name='__main__', alter_sys=True)",
-                  module)};
+  words = {python != nullptr ? python : "python3", "-c",
+           fmt::format("import importlib.util, runpy, sys; del sys.path[0]; importlib.util.find_spec('ingot') or "
+                       "sys.exit(f'ingot: error: {{sys.executable}} lacks Ingot. Set INGOT_PYTHON to a Python that has "
+                       "ingot-runtime[{}]'); runpy.run_module('{}', run_name='__main__', alter_sys=True)",
+                       extra_, module)};
 }
 
 void PythonCommand::run_or_exit() {

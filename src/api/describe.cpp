@@ -83,6 +83,7 @@ Json describe_plan(const runtime::LoadedPlan& loaded, bool specialized, Weights&
   return {{"specialized", specialized},
           {"for_one_token", plan.is_for_one_token},
           {"copied_state", copied},
+          {"assumes_full_rows", std::ranges::count(plan.data_checks, DataCheck::Kind::Append, &DataCheck::kind) > 0},
           {"inputs", describe_ranges(plan, plan.inputs)},
           {"outputs", describe_ranges(plan, plan.outputs)},
           {"arena_bytes", std::accumulate(slots.begin(), slots.end(), static_cast<size_t>(plan.arena_bytes))},

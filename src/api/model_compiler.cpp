@@ -222,11 +222,12 @@ std::optional<Plan> ModelCompiler::compile_profile(const Profile& profile, Signa
 // A merged decoder is told that it has no cache for the prompt. Other values of its flag get their plans in a run.
 std::vector<Plan> ModelCompiler::compile_stages(const Profile& profile) {
   if (std::ranges::none_of(ports_.states, [](const StateInfo& state) { return state.axis.has_value(); })) return {};
+  const onnx::Model decoder = has_short_rows_ ? model() : model().with_full_rows();
   const auto import = [&](const Stage& stage, bool has_cache) {
     Tensors values;
     if (const std::optional<TensorInfo>& flag = ports_.cache_flag)
       values[flag->name] = filled(DType::Bool, Dims(flag->shape.value().size(), 1), int64_t{has_cache});
-    return model().import_around(stage.profile, stage.hints, values);
+    return decoder.import_around(stage.profile, stage.hints, values);
   };
   std::vector<Plan> plans;
   const auto add = [&](const Stage& stage, bool has_cache) -> Plan& {
@@ -234,14 +235,19 @@ std::vector<Plan> ModelCompiler::compile_stages(const Profile& profile) {
     if (ports_.cache_flag) plan.cache_flag = has_cache;
     return plan;
   };
-  try {
-    const std::optional<DecodingStages> stages = find_stages(with_states(import({profile}, true), ports_), profile);
-    if (!stages) return {};
-    add(stages->prompt, false);
-    if (stages->token || ports_.cache_flag) add(stages->token.value_or(stages->prompt), true).is_for_one_token = true;
-  } catch (const Error& error) {
-    if (!may_be_assumption(error)) throw;
-    log(Severity::Debug, fmt::format("the prompt and the tokens do not get a plan each: {}", error.what()));
+  // A model may have fewer positions than the first of these.
+  for (const int64_t usual_cache : {512, 64, 8}) {
+    try {
+      const std::optional<DecodingStages> stages =
+          find_stages(with_states(import({profile}, true), ports_), profile, usual_cache);
+      if (!stages) return {};
+      if (plans.empty()) add(stages->prompt, false);
+      if (stages->token || ports_.cache_flag) add(stages->token.value_or(stages->prompt), true).is_for_one_token = true;
+      break;
+    } catch (const Error& error) {
+      if (!may_be_assumption(error)) throw;
+      log(Severity::Debug, fmt::format("the prompt and the tokens do not get a plan each: {}", error.what()));
+    }
   }
   return plans;
 }
@@ -306,6 +312,13 @@ runtime::Specialization ModelCompiler::specialize(const runtime::Request& reques
 }
 
 std::optional<std::vector<Plan>> ModelCompiler::widen(const DataCheck& fault, const Tensors& inputs) {
+  if (fault.kind == DataCheck::Kind::Append) {
+    log(Severity::Notice,
+        fmt::format("the rows at '{}' differ in length, so the engine is being rebuilt to copy its cache in each run",
+                    fault.node));
+    has_short_rows_ = true;
+    return compile_profiles(Severity::Debug).plans;
+  }
   const onnx::Model& parsed = model();
   const auto pin = pins_.find(fault.node);
   const bool is_pinned = pin != pins_.end() && pin->second != Precision::Fp32;

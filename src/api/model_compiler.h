@@ -53,6 +53,7 @@ class ModelCompiler : public runtime::Specializer {
   // Both are resolved when the model is parsed.
   passes::Pins pins_;
   Signature ports_;
+  bool has_short_rows_ = false;  // a run has failed a check of kind Append
   passes::WeightQuantizer quantizer_{recipe_.weights == WeightFormat::Int4 ? DType::I4 : DType::I8};
 };
 

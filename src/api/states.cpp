@@ -182,8 +182,7 @@ Graph with_states(Graph graph, const Signature& signature) {
   return graph;
 }
 
-std::optional<DecodingStages> find_stages(const Graph& graph, const Profile& profile) {
-  constexpr int64_t kUsualCache = 512;
+std::optional<DecodingStages> find_stages(const Graph& graph, const Profile& profile, int64_t usual_cache) {
   Sizes opt;
   for (const SizeInfo& size : graph.sizes) opt.push_back(size.opt);
   // Where the cache does not show the number of new tokens, it is the second extent of the first integer input.
@@ -219,7 +218,7 @@ std::optional<DecodingStages> find_stages(const Graph& graph, const Profile& pro
     return sizes;
   };
   const bool is_open_ended = is_open(graph, *length);
-  const int64_t usual = is_open_ended ? std::min(kUsualCache, length->range().hi / 2) : length->evaluate(opt);
+  const int64_t usual = is_open_ended ? std::min(usual_cache, length->range().hi / 2) : length->evaluate(opt);
   const std::optional<Symbol> count = tokens->symbol();
   if (!count) return DecodingStages{stage_at(graph, profile, point(usual, tokens->evaluate(opt)))};
   DecodingStages stages{stage_at(graph, profile, point(is_open_ended ? 0 : usual, tokens->evaluate(opt)))};

@@ -31,7 +31,8 @@ struct DecodingStages {
   std::optional<Stage> token;  // one, after a long cache; absent if the number is fixed
 };
 
-/// Nothing unless the graph, which has the profile's ranges and its states, appends to one of them.
-std::optional<DecodingStages> find_stages(const Graph& graph, const Profile& profile);
+/// Nothing unless the graph, which has the profile's ranges and its states, appends to one of them. An open cache is
+/// tuned for `usual_cache` positions.
+std::optional<DecodingStages> find_stages(const Graph& graph, const Profile& profile, int64_t usual_cache);
 
 }  // namespace ingot::api

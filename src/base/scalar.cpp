@@ -25,7 +25,8 @@ constexpr auto kFunctions = std::to_array<FnInfo>({
     {"add", 2, Any}, {"sub", 2, Any}, {"mul", 2, Any}, {"div", 2, Any}, {"rem", 2, Any}, {"pow", 2, Any},
     {"min", 2, Any}, {"max", 2, Any}, {"and", 2, Integer}, {"or", 2, Integer}, {"xor", 2, Integer},
     {"shift_left", 2, Integer}, {"shift_right", 2, Integer}, {"equal", 2, Any, true}, {"less", 2, Any, true},
-    {"less_equal", 2, Any, true}, {"select", 3, Any}, {"check_index", 2, Integer}, {"check_fit", 2, Integer}});
+    {"less_equal", 2, Any, true}, {"select", 3, Any}, {"check_index", 2, Integer},
+    {"check_append", 2, Integer}, {"check_fit", 2, Integer}});
 // clang-format on
 static_assert(kFunctions.size() == static_cast<size_t>(Fn::CheckFit) + 1);
 
@@ -115,6 +116,7 @@ uint64_t on_integers(Fn fn, DType dtype, uint64_t a, uint64_t b) {
     case Fn::Less: return uint64_t{less};
     case Fn::LessEqual: return uint64_t{less || a == b};
     case Fn::CheckIndex:
+    case Fn::CheckAppend:
     case Fn::CheckFit: return (a_negative ? ~sa : sa) < sb ? a : 0;
     default: internal_error(fmt::format("{} does not take integers", info(fn).name));
   }

@@ -58,11 +58,11 @@ enum class Fn : uint8_t {
   Neg, Abs, Sign, Floor, Ceil, Round, NearestI8, NearestU8, NearestE4m3, Sqrt,
   Exp, Log, Log1p, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Tanh, Asinh, Acosh, Atanh, Erf, Sigmoid, IsNan, Not,
   Add, Sub, Mul, Div, Rem, Pow, Min, Max, And, Or, Xor, ShiftLeft, ShiftRight, Equal, Less, LessEqual,
-  Select, CheckIndex, CheckFit
+  Select, CheckIndex, CheckAppend, CheckFit
 };
 // clang-format on
 
-constexpr bool is_check(Fn fn) { return fn == Fn::CheckIndex || fn == Fn::CheckFit; }
+constexpr bool is_check(Fn fn) { return fn >= Fn::CheckIndex; }
 
 struct FnInfo {
   enum class Domain : uint8_t { Any, Float, Integer };

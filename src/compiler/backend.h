@@ -66,6 +66,8 @@ class Backend {
   /// Whether its products read a part of a buffer as their first operand, and its tasks may load one part of a buffer
   /// and store another. A convolution's part is a range of the channels. Splits and concats then need no copies.
   virtual bool reads_parts() const { return false; }
+  /// Whether a product's kernel can store ranges of its columns in different places, as a decoder's caches need.
+  virtual bool stores_parts() const { return false; }
   /// Chooses kernels and appends the steps to the plan. A step may cover several tasks. Buffers that no step lists
   /// take no memory: constants among them are dropped, and ids stay as they are.
   virtual void select(Schedule& schedule, const ProgressCallback& progress) = 0;

@@ -24,6 +24,7 @@ struct PassSettings {
   Precision precision = Precision::Tf32;
   passes::PrecisionHints hints = {};
   std::set<std::string> unquantized = {};  // the nodes that calibration must leave alone
+  bool merges_caches = false;
 };
 
 struct Pass {
@@ -34,6 +35,10 @@ struct Pass {
 template <auto kRewrite>
 std::optional<Graph> without_settings(const Graph& graph, const PassSettings& /*settings*/) {
   return kRewrite(graph);
+}
+
+std::optional<Graph> run_merge_projections(const Graph& graph, const PassSettings& settings) {
+  return passes::merge_projections(graph, settings.merges_caches);
 }
 
 std::optional<Graph> run_choose_precision(const Graph& graph, const PassSettings& settings) {
@@ -64,7 +69,7 @@ constexpr Pass kSimplifyingPasses[] = {
     {"nest_concats", without_settings<passes::nest_concats>},
     {"fold_scales", without_settings<passes::fold_scales>},
     {"share_heads", without_settings<passes::share_heads>},
-    {"merge_projections", without_settings<passes::merge_projections>},
+    {"merge_projections", run_merge_projections},
     {"gather_scattered_rows", without_settings<passes::gather_scattered_rows>},
     {"simplify_again", without_settings<passes::simplify>},
     {"separate_outputs", without_settings<passes::separate_outputs>},
@@ -116,6 +121,23 @@ Plan begin_plan(const Graph& graph) {
   return plan;
 }
 
+/// A decoder's usual sizes with a large batch, if it takes one token at a time. Other tuning points grow the cache with
+/// the batch, and so stop at a small one.
+std::optional<Sizes> decoding_batch(const Graph& graph, const Plan& plan) {
+  constexpr int64_t kLargeBatch = 32;
+  const auto grows = [](const GraphState& state) { return state.axis.has_value(); };
+  if (std::ranges::none_of(graph.states, grows)) return std::nullopt;
+  for (const PlanPort& input : plan.inputs) {
+    const std::optional<Symbol> batch =
+        input.shape.size() == 2 && input.shape[1] == 1 ? input.shape[0].symbol() : std::nullopt;
+    if (!batch) continue;
+    Sizes sizes = plan.opt;
+    sizes[batch->id] = std::clamp(kLargeBatch, plan.min[batch->id], plan.max[batch->id]);
+    return sizes;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Graph simplify_graph(Graph graph, const ProgressCallback& progress) {
@@ -126,7 +148,9 @@ Schedule make_schedule(Graph graph, Precision precision, const ProgressCallback&
                        const passes::PrecisionHints& hints, const Backend* backend, const PassDump& dump) {
   Schedule schedule{
       .plan = begin_plan(graph), .precision = base_precision(precision), .is_quantized = is_quantized(precision)};
-  graph = run_passes(std::move(graph), kSimplifyingPasses, 0, {}, progress, dump);
+  graph = run_passes(std::move(graph), kSimplifyingPasses, 0,
+                     {.merges_caches = backend != nullptr && backend->stores_parts() && precision != Precision::Fp32},
+                     progress, dump);
   const auto sensitive =
       precision == Precision::Fp32 ? passes::SensitiveProducts{} : passes::find_sensitive_products(graph);
   for (const auto& [name, pin] : pinned_wide(hints.pins, sensitive.strict)) {
@@ -146,6 +170,8 @@ Schedule make_schedule(Graph graph, Precision precision, const ProgressCallback&
   }
   schedule.top = choose_top(schedule.plan);
   schedule.tuning_points = choose_tuning_points(schedule.plan);
+  if (std::optional<Sizes> batch = decoding_batch(graph, schedule.plan))
+    add_tuning_point(schedule.plan, *batch, schedule.tuning_points);
   fusion::defer_guards(schedule);
   return schedule;
 }

@@ -97,6 +97,11 @@ Sizes choose_top(const Plan& plan) {
   return scaled(factor);
 }
 
+void add_tuning_point(const Plan& plan, const Sizes& wanted, std::vector<Sizes>& tuning_points) {
+  const auto sizes = nearest_allowed(plan, wanted);
+  if (sizes && std::ranges::find(tuning_points, *sizes) == tuning_points.end()) tuning_points.push_back(*sizes);
+}
+
 std::vector<Sizes> choose_tuning_points(const Plan& plan) {
   if (const ShapeGuard* guard = broken_guard(plan, plan.opt)) {
     fail("expected a shape to tune for that the model takes, but: {}", guard->reason);
@@ -114,10 +119,7 @@ std::vector<Sizes> choose_tuning_points(const Plan& plan) {
   }
 
   std::vector<Sizes> tuning_points{plan.opt};
-  const auto add = [&](const Sizes& wanted) {
-    const auto sizes = nearest_allowed(plan, wanted);
-    if (sizes && std::ranges::find(tuning_points, *sizes) == tuning_points.end()) tuning_points.push_back(*sizes);
-  };
+  const auto add = [&](const Sizes& wanted) { add_tuning_point(plan, wanted, tuning_points); };
   for (const Line& line : segments) add(line.end);
   for (const Line& line : segments) {
     for (int step = 1; step < line.steps; ++step) add(line.point(plan.opt, step));

@@ -13,6 +13,9 @@ Sizes choose_top(const Plan& plan);
 /// times of each other in input elements. Each meets the guards. Throws if `opt` does not.
 std::vector<Sizes> choose_tuning_points(const Plan& plan);
 
+/// Adds the sizes, or some near them that meet the guards, unless they are there.
+void add_tuning_point(const Plan& plan, const Sizes& wanted, std::vector<Sizes>& tuning_points);
+
 /// Sizes between two tuning points, where only those tuning points' kernels are timed, so that nothing more is
 /// compiled.
 struct Midpoint {

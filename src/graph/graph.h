@@ -79,6 +79,7 @@ struct Graph {
   std::vector<SizeInfo> sizes;
   std::vector<ShapeGuard> guards;
   std::vector<GraphState> states = {};
+  bool assumes_full_rows = false;  // during import, as Model::with_full_rows says
 
   const Type& type(ValueId v) const { return values[v].type; }
   const Node& producer(ValueId v) const { return nodes[values[v].producer]; }

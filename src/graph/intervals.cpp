@@ -56,6 +56,7 @@ Interval of_function(Fn fn, DType dtype, Interval a, Interval b) {
     case Fn::Sin:
     case Fn::Cos: return {-1, 1};
     case Fn::CheckIndex:
+    case Fn::CheckAppend:
     case Fn::CheckFit: return a;
     case Fn::Neg: return {-a.hi, -a.lo};
     case Fn::Abs: return {0, reach};

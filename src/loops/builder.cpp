@@ -115,12 +115,13 @@ Reg Builder::reduce(Fn combine, Reg value, std::vector<Expr> predicates) {
                .predicates = std::move(predicates)});
 }
 
-void Builder::store(Operand to, Expr address, Reg value, std::optional<int> data_check) {
+void Builder::store(Operand to, Expr address, Reg value, std::optional<int> data_check, std::vector<Expr> predicates) {
   emit({.opcode = Opcode::Store,
         .dtype = code_[value].dtype,
         .args = {value},
         .operand = operand_index(to),
         .expr = std::move(address),
+        .predicates = std::move(predicates),
         .data_check = data_check});
 }
 

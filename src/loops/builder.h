@@ -27,7 +27,8 @@ class Builder {
   Expr bind(Reg value, const Expr& extent);
   /// The result can be used after `end_loop`.
   Reg reduce(Fn combine, Reg value, std::vector<Expr> predicates = {});
-  void store(Operand to, Expr address, Reg value, std::optional<int> data_check = {});
+  void store(Operand to, Expr address, Reg value, std::optional<int> data_check = {},
+             std::vector<Expr> predicates = {});
 
   /// Sees an instruction in this builder's terms, apart from its operand's number, and may give a result in its place.
   using Intercept = std::function<std::optional<Reg>(const Instruction&)>;

@@ -53,7 +53,8 @@ enum class Opcode : uint8_t {
   Cast,         // args[0] converted to `to`; for a 16-bit float, rounded to it and held as F32
   Bind,         // gives Index symbol `symbol` the value args[0] (I64), clamped to 0 ... expr - 1; no result
   Reduce,       // args[0] combined by `fn` over the loop nest's axes, leaving out points where a predicate is negative
-  Store,        // operands[operand][expr] = args[0], rounded to the storage type; no result
+  Store,        // operands[operand][expr] = args[0], rounded to the storage type; no result. Only the CUDA back end
+                // gives one predicates, in its own epilogues
 };
 
 struct Instruction {

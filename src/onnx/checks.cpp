@@ -67,6 +67,8 @@ Var checked_positions(Var indices, const Expr& extent) {
   return checked_indices(select(indices < 0, indices - extent, indices), extent);
 }
 
+Var checked_append(Var lacking) { return map(Fn::CheckAppend, {2 * lacking, 1}); }
+
 Var checked_int32(Var integers) {
   return cast(checked(Fn::CheckFit, integers, int64_t{1} << 31, "values that fit int32"), DType::I32);
 }

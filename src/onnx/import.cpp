@@ -66,7 +66,7 @@ std::map<std::string, ValueId> bind_inputs(Builder& builder, const Values& value
 
 Graph make_graph(const ModelDef& model, const Profile& profile, const Values& values,
                  std::span<const OpenSize> open = {}) {
-  Graph graph;
+  Graph graph{.assumes_full_rows = model.assumes_full_rows};
   Builder builder(graph);
   const std::optional<BatchChange> change = add_inputs(builder, model.inputs, profile, open);
   std::optional<Rebatch> rebatch;
@@ -143,6 +143,12 @@ Model Model::with_inputs(const std::set<std::string>& names) const {
     if (names.contains(input.name) && changed.model.graph.initializers.erase(input.name) > 0)
       changed.model.inputs.push_back(input);
   }
+  return Model(std::make_shared<const Parsed>(std::move(changed)));
+}
+
+Model Model::with_full_rows() const {
+  Parsed changed = *parsed_;
+  changed.model.assumes_full_rows = true;
   return Model(std::make_shared<const Parsed>(std::move(changed)));
 }
 

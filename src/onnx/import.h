@@ -54,6 +54,9 @@ class Model {
   const std::vector<Declaration>& optional_inputs() const;
   /// The model in which these of them are inputs like the rest.
   Model with_inputs(const std::set<std::string>& names) const;
+  /// The model, assuming that every row of a GroupQueryAttention fills its cache, which a Concat then extends. Runs
+  /// check that.
+  Model with_full_rows() const;
   /// The model with these of its inputs and outputs behind the others, in this order.
   Model with_ports_last(const std::vector<std::string>& inputs, const std::vector<std::string>& outputs) const;
   /// By input: the dynamic axis along which a node appends to it, as to a cache of keys.

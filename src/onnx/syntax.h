@@ -45,6 +45,7 @@ struct ModelDef {
   std::vector<Declaration> optional_inputs;  // their initializers are defaults
   /// One line for each tensor of a type that Ingot lacks. They are reported with the unsupported nodes.
   std::vector<std::string> unsupported;
+  bool assumes_full_rows = false;
 };
 
 /// Gives the bytes of the external data file at a location.

@@ -30,7 +30,8 @@ Graph fold_scales(const Graph& graph);
 std::optional<Graph> share_heads(const Graph& graph);
 
 /// Joins a few matrix products of one value with constant weights into one, as attention's queries, keys and values.
-std::optional<Graph> merge_projections(const Graph& graph);
+/// `with_caches` includes those that a Concat extends a cache with.
+std::optional<Graph> merge_projections(const Graph& graph, bool with_caches = false);
 
 /// Turns a chain of scatters of wide rows, as when a detector merges its levels, into one scatter of row numbers and
 /// a gather, which fuses.

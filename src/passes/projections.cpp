@@ -37,8 +37,12 @@ bool can_merge(const std::vector<Projection>& family) {
 
 class Merger {
  public:
-  explicit Merger(const Graph& graph)
-      : graph_(graph), readers_(consumers(graph)), uses_(use_counts(graph)), rewriter_(graph, Builder::Folding::On) {}
+  Merger(const Graph& graph, bool with_caches)
+      : graph_(graph),
+        with_caches_(with_caches),
+        readers_(consumers(graph)),
+        uses_(use_counts(graph)),
+        rewriter_(graph, Builder::Folding::On) {}
 
   Graph run() {
     std::map<const Node*, std::vector<Projection>> families = find_families();
@@ -62,7 +66,8 @@ class Merger {
   }
 
   /// A batched product reads its part of a merged result in place, and heads that several nodes read, as a rotation or
-  /// a norm does, are stored anyway. Other readers would lose their place in the epilogue.
+  /// a norm does, are stored anyway. Other readers would lose their place in the
+  /// epilogue.
   std::optional<Projection> as_projection(const Node& node) const {
     if (!is<op::Matmul>(node) || is_batched_product(graph_, node)) return std::nullopt;
     const auto* weights = graph_.made_by<op::Constant>(node.inputs[1]);
@@ -81,8 +86,8 @@ class Merger {
     }
     const Node* heads = projection.last;
     for (; next && is<op::Reshape, op::Transpose, op::Broadcast>(*next); next = only_reader(*next)) heads = next;
-    const bool is_stored =
-        heads != projection.last && graph_.type(heads->result).rank() > 3 && uses_[heads->result] > 1;
+    const bool is_stored = heads != projection.last && graph_.type(heads->result).rank() > 3 &&
+                           (uses_[heads->result] > 1 || (with_caches_ && next && is<op::Concat>(*next)));
     return is_stored || (next && is_batched_product(graph_, *next)) ? std::optional(projection) : std::nullopt;
   }
 
@@ -123,6 +128,7 @@ class Merger {
   }
 
   const Graph& graph_;
+  const bool with_caches_;
   std::vector<std::vector<int>> readers_;
   std::vector<int> uses_;
   Rewriter rewriter_;
@@ -130,10 +136,10 @@ class Merger {
 
 }  // namespace
 
-std::optional<Graph> merge_projections(const Graph& graph) {
+std::optional<Graph> merge_projections(const Graph& graph, bool with_caches) {
   const auto is_batched = [&](const Node& node) { return is_batched_product(graph, node); };
   if (std::ranges::none_of(graph.nodes, is_batched)) return std::nullopt;
-  return Merger(graph).run();
+  return Merger(graph, with_caches).run();
 }
 
 }  // namespace ingot::passes

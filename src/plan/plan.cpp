@@ -16,6 +16,10 @@ std::vector<int> ReadBack::sizes() const {
   return ids;
 }
 
+bool Plan::extends_cache() const {
+  return std::ranges::count(states, PlanState::Change::Extension, &PlanState::change) > 0;
+}
+
 size_t Plan::input_of(const DataCheck& data_check) const {
   return std::ranges::find(inputs, data_check.node, &PlanPort::name) - inputs.begin();
 }

@@ -149,6 +149,7 @@ struct DataCheck {
     Overflow,   // a finite value does not fit fp16
     Index,      // an index lies outside its axis
     Fit,        // an integer does not fit int32
+    Append,     // a row is shorter than the cache that the plan extends in place
     Operand,    // a finite value does not fit the fp16 that a plugin takes
     Nan,        // a value that is quantized is NaN
     Saturation  // it lies far beyond its range
@@ -161,6 +162,8 @@ struct DataCheck {
   bool operator==(const DataCheck&) const = default;
   /// Whether storing some values in fp32 would cure it.
   bool needs_widening() const { return kind == Kind::Underflow || kind == Kind::Overflow; }
+  /// Whether other plans would.
+  bool needs_new_plans() const { return needs_widening() || kind == Kind::Append; }
 
   template <class Archive>
   void serialize(Archive& archive) {
@@ -201,6 +204,8 @@ struct Plan {
 
   /// The outputs that are no states. They come first.
   size_t results() const { return outputs.size() - states.size(); }
+  /// Whether it is a decoder's, whose cache grows in place.
+  bool extends_cache() const;
   /// The position among `inputs` of the one that an Underflow check names.
   size_t input_of(const DataCheck& data_check) const;
   /// Whether the expression uses an open size.

@@ -22,6 +22,8 @@ class Launcher {
   /// call to call, and the rest whenever the arena has moved.
   /// If a check finds a fault, every floating output of that run becomes NaN, and the queue keeps the report.
   virtual void launch(std::span<void* const> addresses, Stream stream) = 0;
+  /// Says that the next launch is likely this one, with these addresses, so that it can be readied meanwhile.
+  virtual void anticipate(std::span<void* const> /*addresses*/) {}
 };
 
 /// One context's state on the device. It is used by one thread at a time, and orders its work across streams.

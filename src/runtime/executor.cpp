@@ -18,14 +18,6 @@ namespace {
 /// Lets a caller hold the results of a few runs, and still find the next run's memory in the pool.
 constexpr size_t kIdleResultsPerOutput = 4;
 
-size_t byte_count(std::string_view name, DType dtype, const Dims& dims) {
-  size_t bytes = 0;
-  if (__builtin_mul_overflow(element_count(dims), size_of(dtype), &bytes)) {
-    fail("'{}' is too large: its shape is {}", name, to_string(dims));
-  }
-  return bytes;
-}
-
 void check_address(std::string_view role, const TensorInfo& port, const Dims& dims, const void* data) {
   if (data == nullptr && element_count(dims) > 0) {
     fail("{} '{}': expected the address of {} elements, found null", role, port.name, element_count(dims));
@@ -118,6 +110,7 @@ Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
     }
     fault = try_launch(binding, stream, on_fault);
     if (fault) continue;
+    anticipate();
     for (size_t k = 0; k < rooms.size(); ++k) {
       const void* const computed = binding.addresses[first_output + k];
       const Dims dims = result_dims(binding, k);
@@ -157,6 +150,7 @@ DeviceTensors Executor::run(const DeviceTensors& inputs, Stream stream, OnFault 
     take_results(false);
     fault = try_launch(binding, stream, on_fault);
     if (fault) continue;
+    anticipate();
     take_results(true);
     deliver(binding, stream);
     for (size_t k = 0; k < signature_.outputs.size(); ++k)
@@ -179,7 +173,10 @@ std::optional<DataCheck> Executor::complete(const DeviceTensors& inputs, const D
     Binding& binding = bind_buffers(inputs, outputs, stream);
     std::optional<DataCheck> fault = try_launch(binding, stream, OnFault::Recover);
     const bool has_run = !fault;
-    if (has_run) fault = wait_for_fault();
+    if (has_run) {
+      anticipate();
+      fault = wait_for_fault();
+    }
     if (recover(fault, stream, OnFault::Recover)) continue;
     if (has_run) deliver(binding, stream);
     if (!fault) commit_states(binding, stream);
@@ -294,9 +291,10 @@ std::optional<DataCheck> Executor::wait_for_fault() {
 
 /// Whether the run is to be repeated, on plans that hold its values.
 bool Executor::recover(const std::optional<DataCheck>& fault, Stream stream, OnFault on_fault) {
-  if (!fault || !fault->needs_widening() || on_fault != OnFault::Recover) return false;
+  if (!fault || !fault->needs_new_plans() || on_fault != OnFault::Recover) return false;
   Tensors inputs;
-  for (size_t k = 0; k < shapes_.size(); ++k) inputs[signature_.input(k).name] = input_value(k, Where::Device, stream);
+  for (size_t k = 0; k < shapes_.size() && fault->needs_widening(); ++k)
+    inputs[signature_.input(k).name] = input_value(k, Where::Device, stream);
   if (!plans_->widen(*fault, inputs, generation_)) return false;
   follow_engine();
   return true;
@@ -362,7 +360,7 @@ StepTimes Executor::repeat_in_steps(Binding& binding) {
   return {plans_->device(), plan, steps.sizes(), std::move(times)};
 }
 
-Executor::Binding& Executor::bind_buffers(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream) {
+Binding& Executor::bind_buffers(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream) {
   Binding& binding = bind_device_inputs(inputs, stream);
   for_each_port("output", signature_.outputs, outputs, [&](size_t k, const DeviceTensor& output) {
     const TensorInfo& info = signature_.outputs[k];
@@ -466,14 +464,14 @@ void Executor::accept_input(size_t k, DType dtype, const Dims& dims, void* data)
   data_[k] = data;
 }
 
-Executor::Binding& Executor::bind_device_inputs(const DeviceTensors& inputs, Stream stream) {
+Binding& Executor::bind_device_inputs(const DeviceTensors& inputs, Stream stream) {
   accept_inputs(
       inputs, [&](size_t k, const DeviceTensor& input) { accept_input(k, input.dtype, input.dims, input.data); },
       [&](const std::string&, const DeviceTensor& input) { return runtime::download(*queue_, input, stream); });
   return bind(Where::Device, stream);
 }
 
-Executor::Binding& Executor::bind(Where inputs, Stream stream) {
+Binding& Executor::bind(Where inputs, Stream stream) {
   values_.clear();
   const auto value = [&](size_t k) { return input_value(k, inputs, stream); };
   const Request request{shapes_, std::ref(value)};  // by reference, so that std::function does not allocate
@@ -487,30 +485,17 @@ Executor::Binding& Executor::bind(Where inputs, Stream stream) {
     return *known;
   }
 
-  Binding binding{.choice = plans_->choose(request)};
-  const Plan& plan = binding.choice.loaded->plan;
-  for (const auto* ports : {&plan.inputs, &plan.outputs}) {
-    for (const PlanPort& port : *ports) {
-      const auto buffer = static_cast<BufferId>(binding.dims.size());
-      binding.is_late.push_back(is_placed_late(plan, buffer));
-      binding.dims.push_back(largest_dims(plan, port, binding.choice.sizes));
-      const size_t state =
-          buffer - (ports == &plan.inputs ? signature_.inputs.size() : shapes_.size() + plan.results());
-      const DType storage = is_state(buffer) && state < plan.states.size() ? plan.states[state].storage : port.dtype;
-      binding.bytes.push_back(binding.is_late.back() ? 0 : byte_count(port.name, storage, binding.dims.back()));
-    }
-  }
-  binding.addresses.resize(plan.buffers.size());
-  binding.is_widenable = std::ranges::any_of(plan.data_checks, &DataCheck::needs_widening);
-  binding.reads_back = std::ranges::any_of(
-      plan.steps, [](const PlanStep& step) { return step.read_back && !step.read_back->counts.empty(); });
-  binding.draws = std::ranges::count(plan.buffers, Buffer::Kind::Draw, &Buffer::kind) > 0;
+  Binding binding = make_binding(plans_->choose(request), signature_);
   if (bindings_.size() == kMaxBindings) drop_oldest_binding();
   return bindings_.emplace_front(std::move(binding));
 }
 
 void Executor::drop_oldest_binding() {
   queue_->wait();  // its launcher may have work in flight
+  forget_oldest_binding();
+}
+
+void Executor::forget_oldest_binding() {
   const auto oldest = std::prev(bindings_.end());
   if (launched_ == &*oldest) launched_ = nullptr;
   if (oldest->is_captured) return retired_bindings_.splice(retired_bindings_.end(), bindings_, oldest);
@@ -572,6 +557,29 @@ void Executor::launch(Binding& binding, Stream stream) {
   launched_ = nullptr;
   binding.launcher->launch(binding.addresses, stream);
   launched_ = &binding;
+}
+
+// While the device works on a decoder's token, the host readies the next one. Runs with state end before the next
+// begins, so no other binding is in flight.
+void Executor::anticipate() {
+  if (signature_.states.empty() || plans_->device().is_host() || bindings_.size() < 2) return;
+  const Binding& latest = bindings_.front();
+  std::optional<Sizes> sizes = next_step(*std::next(bindings_.begin()), latest);
+  if (!sizes) return;
+  auto next = std::ranges::find_if(bindings_, [&](const Binding& known) {
+    return known.choice.loaded == latest.choice.loaded && known.choice.sizes == *sizes;
+  });
+  try {
+    if (next == bindings_.end()) {
+      if (bindings_.size() == kMaxBindings) forget_oldest_binding();
+      next = bindings_.insert(std::next(bindings_.begin()),
+                              make_binding({latest.choice.loaded, *std::move(sizes)}, signature_));
+    }
+    if (!next->launcher) next->launcher = prepare(*latest.choice.loaded->executable, *next);
+    next->launcher->anticipate(latest.addresses);
+  } catch (const Error& error) {
+    log(Severity::Debug, fmt::format("the next token cannot be readied: {}", error.what()));
+  }
 }
 
 void Executor::deliver(const Binding& binding, Stream stream) {

@@ -1,6 +1,7 @@
 // The state of one context: its queue, its arena, and its plans readied for the shapes that it has met.
 #pragma once
 
+#include "runtime/binding.h"
 #include "runtime/context_memory.h"
 #include "runtime/fault_monitor.h"
 #include "runtime/memory_pool.h"
@@ -73,24 +74,6 @@ class Executor {
   void reset() { states_.reset(); }
 
  private:
-  /// A plan at one set of sizes. `dims`, `bytes` and `is_late` go by port: the inputs, then the outputs. Where the data
-  /// decides an output's shape, they are its bounds.
-  struct Binding {
-    Choice choice;
-    std::vector<Dims> dims;
-    std::vector<size_t> bytes;     // 0 for a late output
-    std::vector<bool> is_late;     // whether it is staged in memory that grows during the run
-    bool is_widenable = false;     // whether the plan has a check that widening would cure
-    bool reads_back = false;       // whether its launch waits for the device
-    bool draws = false;            // random numbers
-    bool is_captured = false;      // in a graph of the caller's
-    std::vector<void*> addresses;  // by buffer
-    uint64_t memory_version = 0;   // that `addresses` point into
-    std::unique_ptr<Launcher> launcher;
-    std::unique_ptr<Executable> steps;  // both are made for `time_steps`
-    std::unique_ptr<Launcher> step_launcher;
-  };
-
   enum class Where : uint8_t { Nowhere, Host, Device };
 
   template <class T, class Accept, class ToHost>
@@ -108,6 +91,7 @@ class Executor {
   void commit_states(const Binding& binding, Stream stream);
   bool needs_staging(const Binding& binding, size_t port) const;
   void launch(Binding& binding, Stream stream);
+  void anticipate();
   void deliver(const Binding& binding, Stream stream);
   std::optional<DataCheck> try_launch(Binding& binding, Stream stream, OnFault on_fault);
   std::optional<DataCheck> wait_for_fault();
@@ -118,6 +102,7 @@ class Executor {
   void begin_run();
   void follow_engine();
   void drop_oldest_binding();
+  void forget_oldest_binding();
   bool is_captured() const { return memory_.is_pinned(); }
   void discard_reports();
   StepTimes repeat_in_steps(Binding& binding);

@@ -26,6 +26,11 @@ std::string explain(const DataCheck& fired) {
       return fmt::format(
           "node '{}': an int64 value does not fit the int32 that it is bound as, so the run has no results",
           fired.node);
+    case DataCheck::Kind::Append:
+      return fmt::format(
+          "node '{}': a row is shorter than the total sequence length, so the run has no results. Call `run` on this "
+          "input, which rebuilds the engine for such rows",
+          fired.node);
     case DataCheck::Kind::Operand:
       return fmt::format(
           "node '{}': its plugin takes an input only as float16, and a value there exceeds 65504, so the run has no "

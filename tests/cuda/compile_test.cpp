@@ -273,6 +273,14 @@ TEST(Neighbours, NormsGatesAndCopiesGetNoStepOfTheirOwn) {
     EXPECT_THAT(inner_steps(name, kH100), Not(::testing::Contains("pointwise"))) << name;
 }
 
+TEST(Neighbours, AProductTakesInRotationsAndAppends) {
+  for (const Target& target : {kH100, kRtx3090}) {
+    for (const char* name : {"rotated_rows", "rotated_codes", "coded_gate"})
+      EXPECT_THAT(inner_steps(name, target), ::testing::Each(HasSubstr("matmul "))) << name;
+    EXPECT_THAT(inner_steps("decoder_step", target), Not(::testing::Contains("pointwise")));
+  }
+}
+
 TEST(Configs, UnevenWorkIsDivided) {
   const auto offered = [](const Graph& graph, const Target& target) {
     Schedule schedule = schedule_for(graph, Precision::Fp16, target);

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "base/formats.h"
 #include "base/lazy/recipes.h"
 #include "base/tensors.h"
 #include "support/data.h"
@@ -43,20 +44,31 @@ Body stem(int64_t outputs, int64_t size, int64_t stride, int64_t pool_size) {
   };
 }
 
-// In blocks of 32 with zero points. The weights are just large enough to stay packed.
-ValueId int4_linear(Network& net, ValueId x) {
-  const int64_t depth = net.shape(x)[1].constant().value(), columns = 63;
-  const auto codes = [](const Dims& dims) {
-    Tensor all(DType::U8, dims);
-    std::generate_n(all.data<uint8_t>(), all.count(),
-                    [random = std::minstd_rand()]() mutable { return random() % 16; });
-    return all;
+// Gives a product with constant weights of so many columns.
+using Linear = std::function<ValueId(Network&, ValueId, int64_t columns)>;
+
+ValueId plain_linear(Network& net, ValueId x, int64_t columns) { return net.linear(x, columns); }
+
+// Only large weights stay packed.
+Linear coded_linear(DType type, int64_t block, bool has_zeros) {
+  return [=, random = std::minstd_rand()](Network& net, ValueId x, int64_t columns) mutable {
+    const int64_t depth = net.shape(x).back().constant().value(), levels = is_nibble(type) ? 16 : 256;
+    const auto codes = [&](const Dims& dims) {
+      Tensor all(held_type(type), dims);
+      std::generate_n(all.data<uint8_t>(), all.count(), [&] { return random() % levels; });
+      return all;
+    };
+    const Tensor scales(DType::F32, {ceil_div(depth, block), columns});
+    for (int64_t k = 0; k < scales.count(); ++k)
+      scales.data<float>()[k] = static_cast<float>(3 + k % 5) / 64 / static_cast<float>(levels);
+    std::vector<LazyTensor> operands = {codes({depth, columns}), scales};
+    if (has_zeros) operands.emplace_back(codes(scales.dims()));
+    return net.add(op::Matmul{}, {x, net.constant(lazy::dequantized({{block, 1}, type}, operands))});
   };
-  const Tensor scales(DType::F32, {depth / 32, columns});
-  for (int64_t k = 0; k < scales.count(); ++k) scales.data<float>()[k] = static_cast<float>(3 + k % 5) / 1024;
-  const LazyTensor weights =
-      lazy::dequantized({{32, 1}, DType::I4}, {codes({depth, columns}), scales, codes(scales.dims())});
-  return net.relu(net.bias(net.add(op::Matmul{}, {x, net.constant(weights)})));
+}
+
+Body coded_layer(DType type, int64_t block, bool has_zeros) {
+  return [=](Network& net, ValueId x) { return net.relu(net.bias(coded_linear(type, block, has_zeros)(net, x, 63))); };
 }
 
 ValueId residual_block(Network& net, ValueId x) {
@@ -317,6 +329,58 @@ Body rotated_heads(bool by_halves) {
   };
 }
 
+ValueId coded_gate(Network& net, ValueId x) {
+  const Linear linear = coded_linear(DType::I4, 32, false);
+  x = rms_norm(net, linear(net, x, 1056));
+  const ValueId gate = silu(net, linear(net, x, 72));
+  return net.map(Fn::Mul, {gate, linear(net, x, 72)});
+}
+
+// Of [batch, heads, tokens, channels], as RoPE does.
+ValueId rotated(Network& net, ValueId x) {
+  const Expr half = net.shape(x)[3] / 2;
+  const ValueId turned =
+      net.add(op::Concat{3}, {net.map(Fn::Neg, {part_of(net, x, 3, half, half)}), part_of(net, x, 3, 0, half)});
+  return net.map(Fn::Add, {net.map(Fn::Mul, {x, net.channels(x, 3)}), net.map(Fn::Mul, {turned, net.channels(x, 3)})});
+}
+
+ValueId as_heads(Network& net, ValueId x, int64_t width) {
+  const Shape shape = net.shape(x);
+  return net.transpose(net.reshape(x, {shape[0], shape[1], shape[2] / width, width}), {0, 2, 1, 3});
+}
+
+// Three heads and two are rotated, and one is not.
+Body rotated_rows(int64_t width, const Linear& linear) {
+  return [=](Network& net, ValueId x) {
+    x = net.bias(linear(net, x, 6 * width), 2);
+    const auto heads = [&](int64_t first, int64_t count) {
+      return as_heads(net, part_of(net, x, 2, first * width, count * width), width);
+    };
+    net.output("queries", rotated(net, heads(0, 3)));
+    net.output("keys", rotated(net, heads(3, 2)));
+    return heads(5, 1);
+  };
+}
+
+// The input is the past of both caches, and its first token is also the new one. Six heads of queries share two.
+Body decoder_step(int64_t width) {
+  return [=](Network& net, ValueId x) {
+    const Expr batch = net.shape(x)[0], length = net.shape(x)[1] + 1;
+    const ValueId token = layer_norm(net, dense(net, part_of(net, x, 1, 0, 1), 128));
+    const auto heads = [&](int64_t count) { return as_heads(net, dense(net, token, count * width), width); };
+    const auto cache = [&](const std::string& name, ValueId news) {
+      const ValueId all = net.add(op::Concat{2}, {as_heads(net, x, width), news});
+      net.output(name, all);
+      return net.reshape(net.broadcast(net.reshape(all, {batch, 2, 1, length, width}), {batch, 2, 3, length, width}),
+                         {batch, 6, length, width});
+    };
+    const ValueId queries = net.map(Fn::Mul, {rotated(net, heads(6)), net.number(1 / std::sqrt(width))});
+    const ValueId keys = cache("keys", rotated(net, heads(2))), values = cache("values", heads(2));
+    const ValueId scores = net.add(op::Matmul{}, {queries, net.transpose(keys, {0, 1, 3, 2})});
+    return net.add(op::Matmul{}, {net.softmax(scores, 3), values});
+  };
+}
+
 // Of [time, batch, channels], in both directions.
 Body recurrent(op::Recurrent::Cell cell, int64_t hidden) {
   return [=](Network& net, ValueId x) {
@@ -373,6 +437,13 @@ Body quantized_stem(DType levels) {
     x = net.map(Fn::Round, {net.map(Fn::Mul, {x, net.number(4)})});
     x = net.relu(quantized_conv(net, x, 32, {{{3, 2, 1, 1, 1}, kThree}}, DType::I8));
     return quantized_conv(net, net.max_pool(quantized(net, x, levels, 0x1p-6), 3, 2), 8, {{{}, {}}}, levels);
+  };
+}
+
+Body quantized_rows(DType levels) {
+  return [=](Network& net, ValueId x) {
+    return net.add(op::Matmul{}, {quantized(net, x, levels, 0x1p-7),
+                                  quantized_weights(net, {net.shape(x)[1].range().hi, 70}, levels)});
   };
 }
 
@@ -447,6 +518,14 @@ const std::vector<Layer>& layers() {
       make("few_queries", {kBatch, 2051, 8}, few_queries),
       make("rotated_pairs", {kLength, 8}, rotated_heads(false)),
       make("rotated_halves", {kLength, 8}, rotated_heads(true)),
+      make("rotated_rows", {kBatch, kLength, 8}, rotated_rows(32, plain_linear)),
+      make("rotated_codes", {kBatch, 1, 800}, rotated_rows(16, coded_linear(DType::I4, 32, false))),
+      make("decoder_step", {kBatch, 333, 128}, decoder_step(64)),
+      make("short_decoder_step", {kBatch, kLength, 32}, decoder_step(16)),
+      make("coded_gate", {kBatch, 64}, coded_gate),
+      make("nibbles", {kBatch, 1056}, coded_layer(DType::U4, 64, true)),
+      make("bytes", {kLength, 1056}, coded_layer(DType::I8, 1056, false)),
+      make("skinny", {kLength, 1100}, [](Network& net, ValueId x) { return dense(net, x, 45); }),
       make("lstm", {kLength, kBatch, 8}, recurrent(op::Recurrent::Cell::Lstm, 40)),
       make("gru", {5, 19, 8}, recurrent(op::Recurrent::Cell::Gru, 21)),
       make("pooled_stem", {kBatch, 3, 61, 70}, stem(64, 7, 2, 3)),
@@ -501,10 +580,12 @@ const std::vector<Layer>& quantized_layers() {
       make("int8_zero_point", {2, 13, 9, 8}, quantized_layer(7, {{{3, 2, 1, 1, 0}, kThree}}, DType::U8, 100)),
       make("int8_volume", {1, 16, 4, kLength, 5}, quantized_layer(16, {{kThree, kThree, kThree}}, DType::I8)),
       make("int8_stem", {2, 3, 20, 11}, quantized_stem(DType::U8)),
+      make("int8_rows", {kLength, 1100}, quantized_rows(DType::I8)),
       make("int8_columns", {150, 21}, quantized_columns(DType::I8)),
       make("fp8_block", {2, 48, 7, 6}, quantized_block(kFloats)),
       make("fp8_deep", {kBatch, 512, 3, 4}, quantized_layer(264, {{kThree, kThree}}, kFloats)),
       make("fp8_stem", {2, 3, 20, 11}, quantized_stem(kFloats)),
+      make("fp8_rows", {kLength, 1100}, quantized_rows(kFloats)),
       make("fp8_columns", {150, 21}, quantized_columns(kFloats)),
   };
   return all;
@@ -531,7 +612,12 @@ const std::vector<Layer>& template_layers() {
       make("long_product", {380, 6144}, [](Network& net, ValueId x) { return net.relu(dense(net, x, 256)); }),
       make("batched", {2, 131, 8}, linear_attention(40)),
       make("recurrent", {4, 18, 8}, recurrent(op::Recurrent::Cell::Lstm, 36)),
-      make("dequantizing", {3, 1056}, int4_linear),
+      make("dequantizing", {3, 1056}, coded_layer(DType::I4, 32, true)),
+      make("bytes", {11, 1056}, coded_layer(DType::U8, 96, true)),
+      make("coded_gate", {1, 64}, coded_gate),
+      make("skinny", {1, 1100}, norm_layers(1120, true)),
+      make("rotated_rows", {1, 150, 8}, rotated_rows(48, plain_linear)),
+      make("decoder_step", {2, 601, 64}, decoder_step(32)),
       make("depthwise", {2, 8, 5, 9}, conv(8, {{kThree, {3, 2, 1, 1, 1}}, 8})),
       make("rows", {2, 2, 17000},
            [](Network& net, ValueId x) {

@@ -10,6 +10,7 @@ import signal
 import socket
 import sys
 import time
+import venv
 from contextlib import ExitStack, contextmanager
 
 import ml_dtypes
@@ -282,7 +283,7 @@ def test_everything_stays_on_loopback(server):
     assert all(ipaddress.ip_address(end.removeprefix("::ffff:")).is_loopback for end in ends), set(ends)
 
 
-def test_bad_settings_show_before_the_model_is_read(monkeypatch):
+def test_bad_settings_show_before_the_model_is_read(monkeypatch, tmp_path):
     monkeypatch.setenv("INGOT_PYTHON", sys.executable)
     command = (PROGRAM, "serve", "absent.onnx")
     assert "--port: expected a whole number from 0 to 65535, found 'x'" in run(*command, "--port=x", status=2)
@@ -294,3 +295,7 @@ def test_bad_settings_show_before_the_model_is_read(monkeypatch):
     assert "absent.onnx" in run(*command, "--port=0", status=1)
     monkeypatch.setenv("INGOT_PYTHON", "absent-python")
     assert "Set INGOT_PYTHON" in run(*command, status=1)
+    venv.create(tmp_path / "empty")
+    monkeypatch.setenv("INGOT_PYTHON", str(tmp_path / "empty/bin/python"))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    assert "lacks Ingot" in run(*command, status=1)

@@ -118,6 +118,30 @@ def test_a_token_attends_to_the_cache_where_it_lies(device, precision):
     assert ("attention" in kinds) == (device == "cuda" and precision == "fp16")
 
 
+def test_a_decoder_of_few_positions_has_a_plan_for_one_token():
+    places = """sizes = Shape <start = 2, end = 3> (present.0.key)  first = Constant <value = int64 {1}> ()
+      last = Sub (sizes, first)  place = Gather (places, last)  y2 = Reshape (y1, merged)  y = Add (y2, place)"""
+    model = decoder(ATTEND.replace("y = Reshape (y1, merged)", places), places=(200, 64))
+    engine = ingot.build(model, device="cpu", state="auto")
+    follow(engine.context(), model, empty_cache(1), [tokens(1, n) for n in (5, 1, 1)])
+    assert [plan["for_one_token"] for plan in engine.describe()["plans"]] == [False, True]
+
+
+def test_the_prompt_and_the_tokens_share_one_copy_of_the_weights(device):
+    head = """y2 = Reshape (y1, merged)  out = MatMul (y2, wo)  end = Constant <value = int64[1] {-1}> ()
+      last = Gather <axis = 1> (out, end)  normed = RMSNormalization (last, gains)  y = MatMul (normed, words)"""
+    text = f"""(int64[batch,tokens] ids, {PAST}) => (float[batch,1,4096] y, {PRESENT}) {CONSTANTS}
+        {{ {PROJECT} {APPEND} {ATTEND.replace("y = Reshape (y1, merged)", head)} }}"""
+    shapes = {"table": (50, 32), "wq": (32, 64), "wk": (32, 32), "wv": (32, 32), "wo": (64, 64), "gains": (64,)}
+    model = parse(text, words=(64, 4096), **shapes)
+    model.opset_import[0].version = 23
+    dims = {"batch": (1, 1, 1), "tokens": (1, 3, 3), "past": (0, 3, 9)}
+    engine = ingot.build(model, device=device, precision="fp16", state="auto", effort=0, dims=dims)
+    follow(engine.context(), model, empty_cache(1), [tokens(1, n) for n in (3, 1, 1)], 4e-3)
+    assert len(engine.describe()["plans"]) == 2
+    assert engine.describe()["weight_bytes"] < 1.5 * 2 * 64 * 4096
+
+
 def test_contexts_have_their_own_state_and_engine_run_has_none(device):
     engine = ingot.build(decoder(), device=device, precision="fp32", state="auto", effort=0)
     first, second = engine.context(), engine.context()
@@ -184,25 +208,52 @@ def test_a_merged_decoder_needs_no_flag_and_keeps_its_encoder_cache(device):
     ]
 
 
-def test_group_query_attention_keeps_its_cache(device):
+def group_query_decoder():
     model = parse(
         f"""(int64[batch,tokens] ids, int64[batch,total] mask, {PAST}) => (float[batch,tokens,64] y, {PRESENT})
         <int64[1] across = {{1}}, int64 one = {{1}}> {{
           x = Gather (table, ids)  q = MatMul (x, wq)  k = MatMul (x, wk)  v = MatMul (x, wv)
           counts = ReduceSum <keepdims = 0> (mask, across)  last = Sub (counts, one)  ends = Cast <to = 6> (last)
           shape = Shape (mask)  length = Gather (shape, one)  all = Cast <to = 6> (length)
-          y, present.0.key, present.0.value = com.microsoft.GroupQueryAttention <num_heads = 4, kv_num_heads = 2>
-            (q, k, v, past_key_values.0.key, past_key_values.0.value, ends, all) }}""",
+          y, present.0.key, present.0.value = com.microsoft.GroupQueryAttention 
+            <num_heads = 4, kv_num_heads = 2, do_rotary = 1>
+            (q, k, v, past_key_values.0.key, past_key_values.0.value, ends, all, cos, sin) }}""",
+        cos=(20, 8),
+        sin=(20, 8),
         table=(50, 32),
         wq=(32, 64),
         wk=(32, 32),
         wv=(32, 32),
     )
     model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    return model
+
+
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-5), ("fp16", 4e-3)])
+def test_group_query_attention_appends_to_its_cache(device, precision, error):
+    model = group_query_decoder()
+    engine = ingot.build(model, device=device, precision=precision, state="auto", effort=0)
+    feeds = [tokens(2, n) | {"mask": np.ones((2, total), np.int64)} for n, total in ((5, 5), (1, 6), (1, 7), (1, 8))]
+    follow(engine.context(), model, empty_cache(2), feeds, error)
+    assert [(plan["specialized"], plan["copied_state"]) for plan in engine.describe()["plans"]] == [(False, [])] * 2
+
+
+def test_group_query_attention_takes_a_row_that_falls_behind(device):
+    model = group_query_decoder()
     engine = ingot.build(model, device=device, precision="fp32", state="auto", effort=0)
-    feeds = [tokens(2, n) | {"mask": np.ones((2, total), np.int64)} for n, total in ((5, 5), (1, 6), (1, 7))]
+    lengths = ((5, 5), (6, 6), (7, 4), (8, 5))
+    masks = [(np.arange(rows[0]) < np.array(rows)[:, None]).astype(np.int64) for rows in lengths]
+    feeds = [tokens(2, n) | {"mask": mask} for n, mask in zip((5, 1, 1, 1), masks, strict=True)]
     follow(engine.context(), model, empty_cache(2), feeds)
-    assert not any(plan["specialized"] for plan in engine.describe()["plans"])
+    assert not any(plan["assumes_full_rows"] for plan in engine.describe()["plans"])
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_tokens_that_were_readied_ahead_may_not_come(device, precision):
+    context = ingot.build(decoder(), device=device, precision=precision, state="auto", effort=0).context()
+    for counts in ((2, 1, 1, 1, 3, 1, 1, 1), (1,) * 70):
+        follow(context, decoder(), empty_cache(1), [tokens(1, n) for n in counts], 4e-3)
+        context.reset()
 
 
 def test_a_hidden_state_starts_as_zeros_of_the_batch(device):

@@ -53,6 +53,15 @@ u64 permute(u64 bytes, u64 selector) {
   return result;
 }
 
+u64 look_up(u64 a, u64 b, u64 c, u64 table) {
+  u64 result = 0;
+  for (int row = 0; row < 8; ++row) {
+    const auto term = [&](u64 bits, int place) { return (row >> place & 1) != 0 ? bits : ~bits; };
+    if ((table >> row & 1) != 0) result |= term(a, 2) & term(b, 1) & term(c, 0);
+  }
+  return result;
+}
+
 u64 reverse(u64 bits, int count) {
   u64 result = 0;
   for (int k = 0; k < count; ++k) result = result << 1 | (bits >> k & 1);
@@ -88,6 +97,7 @@ Action integer(const Instruction& i, Type t) {
   if (op == "and") return OF(a & b);
   if (op == "or") return OF(a | b);
   if (op == "xor") return OF(a ^ b);
+  if (op == "lop3") return OF(look_up(a, b, c, d));
   if (op == "not") return OF(~a);
   if (op == "shl") return OF(static_cast<unsigned __int128>(a) << amount(b, 64));
   if (op == "shr") return OF(value(t, a) >> amount(b, 64));
@@ -139,12 +149,19 @@ Action real(const Instruction& i) {
   return {};
 }
 
-Action paired_maximum(const Instruction& i, Type t) {
-  const bool keeps_nan = i.has("NaN");
-  const auto half = [=](u64 x, u64 y) {
-    return from_double(t, extreme(to_double(t, x), to_double(t, y), true, keeps_nan));
+// Of two 16-bit floats in each register.
+Action paired(const Instruction& i, Type t) {
+  const auto both = [&](auto f) {
+    const auto half = [=](u64 x, u64 y, u64 z) {
+      return from_double(t, f(to_double(t, x), to_double(t, y), to_double(t, z)));
+    };
+    return OF(half(a, b, c) | half(a >> 16, b >> 16, c >> 16) << 16);
   };
-  return OF(half(a, b) | half(a >> 16, b >> 16) << 16);
+  const std::string& op = i.words[0];
+  if (op == "max")
+    return both([keeps_nan = i.has("NaN")](double x, double y, double) { return extreme(x, y, true, keeps_nan); });
+  if (op == "sub") return both([](double x, double y, double) { return x - y; });
+  return op == "fma" ? both([](double x, double y, double z) { return x * y + z; }) : Action();
 }
 
 Action compare(const Instruction& i, Type t) {
@@ -197,7 +214,7 @@ Action decode_to_nearest(const Instruction& i) {
   if (op == "setp") return compare(i, t);
   if (op == "cvt") return convert(i, t, i.type(1));
   if (!t.is_float()) return integer(i, t);
-  if (t.bits == 16) return op == "max" ? paired_maximum(i, t) : Action();
+  if (t.bits == 16) return paired(i, t);
   return t.bits == 32 ? real<float>(i) : real<double>(i);
 }
 

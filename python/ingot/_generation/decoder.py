@@ -44,9 +44,11 @@ class Decoder:
 
     @property
     def takes_padding(self) -> bool:
-        """Whether rows can be padded on the left. GroupQueryAttention would count them from there, and it copies."""
+        """Whether rows can be padded on the left. GroupQueryAttention would count them from there."""
         plans = self._engine.describe()["plans"]
-        appends = bool(plans) and not any(plan["copied_state"] for plan in plans if plan["for_one_token"])
+        appends = bool(plans) and not any(
+            plan["assumes_full_rows"] or (plan["for_one_token"] and plan["copied_state"]) for plan in plans
+        )
         return {"attention_mask", "position_ids"} <= self._ports.keys() and appends and self._fixed(0) is None
 
     def _fixed(self, axis: int) -> int | None:

@@ -135,8 +135,9 @@ std::optional<int> DataChecks::overflow(ValueId value, DType storage) {
 }
 
 int DataChecks::check(const Node& node) {
-  const bool is_index = std::get<op::Map>(node.op).fn == Fn::CheckIndex;
-  return add(is_index ? DataCheck::Kind::Index : DataCheck::Kind::Fit, makers_[node.result]);
+  using enum DataCheck::Kind;
+  const Fn fn = std::get<op::Map>(node.op).fn;
+  return add(fn == Fn::CheckIndex ? Index : fn == Fn::CheckAppend ? Append : Fit, makers_[node.result]);
 }
 
 std::vector<DataChecks::Limit> DataChecks::limits(const Node& node) {

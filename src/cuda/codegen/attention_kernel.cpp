@@ -3,9 +3,7 @@
 
 #include "base/error.h"
 #include "base/tensors.h"
-#include "cuda/codegen/attention_match.h"
-#include "cuda/codegen/loop_kernel.h"
-#include "loops/builder.h"
+#include "cuda/codegen/attention_tiles.h"
 
 namespace ingot::cuda {
 namespace {
@@ -22,9 +20,7 @@ struct AttentionTiling {
         columns(attention.v.shape.back().range().hi),
         column_tiles(ceil_div(columns, kMostColumns)),
         tile_columns(round_up(ceil_div(columns, column_tiles), 16)) {
-    const auto item_bytes = static_cast<int64_t>(size_of(attention.q.storage));
-    const int64_t key_pitch = round_up(depth * item_bytes, 32) + 16, value_pitch = tile_columns * item_bytes + 16;
-    shared_bytes = rows() * key_pitch + stages * keys * (key_pitch + value_pitch);
+    shared_bytes = tile_bytes(attention, rows(), stages * keys, tile_columns);
   }
 
   int64_t rows() const { return 16 * warps * row_tiles; }
@@ -32,8 +28,6 @@ struct AttentionTiling {
     const std::string split = parts > 1 ? fmt::format(", split keys {}", parts) : "";
     return fmt::format("mma attention {}x{}, {} warps{}", rows(), keys, warps, split);
   }
-  int64_t part_floats() const { return round_up(columns + 3, 4); }
-  Expr part_bytes(const Attention& a) const { return a.heads() * a.queries() * parts * part_floats() * 4; }
   int64_t sums() const { return row_tiles * (keys + tile_columns) / 2; }
   Expr blocks(const Attention& a) const {
     return a.heads() * ((a.queries() + rows() - 1) / rows()) * column_tiles * parts;
@@ -65,71 +59,19 @@ double estimate(const AttentionTiling& t, const Attention& attention, const Size
                              (t.parts > 1 ? kMergeCycles : 0));
 }
 
-// Adds `name(head, row)` and `name_stride()`.
-void print_operand(const std::string& name, const View& view, const Attention& attention, KernelSource& source) {
-  const size_t row_axis = view.shape.size() - 2;
-  const Expr row = loops::Axis{1, view.shape[row_axis]}.index(), stride = view.strides[row_axis];
-  source.add(fmt::format(
-      "INLINE const Element* {0}(Index i0, Index i1) const {{ return static_cast<const Element*>({1}) + ({2}); }}\n"
-      "INLINE Index {0}_stride() const {{ return {3}; }}\n",
-      name, source.pointer(view.buffer),
-      source.index(head_start(view, attention.logits.axes[0].index()) + row * stride), source.index(stride)));
-}
-
-// Rescales the parts to their common peak, and runs the epilogue.
-loops::Program merge_parts(const Attention& attention, const AttentionTiling& t, loops::Operand parts) {
-  loops::Builder b;
-  const Expr head = b.add_axis(attention.heads()), query = b.add_axis(attention.queries()),
-             column = b.add_axis(t.columns);
-  const auto load = [&](const Expr& part, const Expr& place) {
-    return b.load(parts, ((head * attention.queries() + query) * t.parts + part) * t.part_floats() + place);
-  };
-  const loops::Reg peak = b.reduce(Fn::Max, load(b.begin_loop({t.parts})[0], t.columns));
-  b.end_loop();
-  const Expr part = b.begin_loop({t.parts})[0];
-  const loops::Reg factor = b.apply(Fn::Exp, {b.apply(Fn::Sub, {load(part, t.columns), peak})});
-  const auto scaled_sum = [&](const Expr& place) {
-    return b.reduce(Fn::Add, b.apply(Fn::Mul, {load(part, place), factor}));
-  };
-  const loops::Reg sum = scaled_sum(column), total = scaled_sum(t.columns + 1);
-  const loops::Reg lost = b.reduce(Fn::Add, load(part, t.columns + 2));
-  b.end_loop();
-  const loops::Reg has_weight = b.apply(Fn::Less, {b.literal(DType::F32, 0.0), total});
-  const loops::Reg result = b.apply(Fn::Select, {has_weight, b.apply(Fn::Div, {sum, total}), lost});
-  b.paste(attention.epilogue, {{0, head}, {1, query}, {2, column}}, [&](const loops::Instruction& i) {
-    return i.opcode == loops::Opcode::Accumulator ? std::optional(result) : std::nullopt;
-  });
-  return b.finish();
-}
-
 Launches emit_attention(const Match& match, const Config& config, KernelBuilder& kernel_builder) {
   const auto& attention = match.as<Attention>();
   const auto& t = config.as<AttentionTiling>();
   Launches launches;
   KernelSource source(kernel_builder);
-  source.add(fmt::format("using Element = {};\n", storage_type(attention.q.storage)));
-  const TokenRows rows = in_token_rows(attention, launches, kernel_builder);
-  print_operand("q", rows.q, attention, source);
-  print_operand("k", rows.k, attention, source);
-  print_operand("v", rows.v, attention, source);
-  const int run = std::max(lanes_along(attention.logits.axes[2], t.keys >= 32 ? 8 : 4).count, 2);
-  print_softmax(attention, t.keys, run, source, launches, kernel_builder);
+  print_tiles(attention, t.keys, source, launches, kernel_builder);
   source.constant("kWarps", t.warps);
   source.constant("kRowTiles", t.row_tiles);
   source.constant("kStages", t.stages);
-  source.constant("kDepth", t.depth);
-  source.constant("kColumns", t.columns);
   source.constant("kTileColumns", t.tile_columns);
   source.constant("kSharedBytes", t.shared_bytes);
   source.constant("kLanes", print_program("finish", attention.epilogue, 2, Printer::Stores::Made, source));
-  source.constant("kParts", t.parts);
-  source.constant("kPartFloats", t.part_floats());
-  Launches merge;
-  if (t.parts > 1) {
-    const loops::Operand parts{kernel_builder.scratch(attention.q.buffer, "parts", t.part_bytes(attention))};
-    source.accessor("parts", parts.buffer);
-    merge = loop_launches(merge_parts(attention, t, parts), kernel_builder);
-  }
+  const Launches merge = print_parts(attention, t.parts, source, kernel_builder);
   launches.emplace_back(source.finish({.function = "attention",
                                        .blocks = t.blocks(attention),
                                        .threads = static_cast<int>(32 * t.warps),
@@ -145,7 +87,7 @@ std::vector<Config> mma_attention_configs(const Match& match, const ConfigReques
   if (!can_tile(attention)) return {};
   // A thread's registers for its sums and periodic loads, without spills; estimates.
   const int64_t most_sums = runs_programs(attention, request.kernel_builder) ? 144 : 160;
-  constexpr int64_t kMostParts = 64, kMostPartBytes = 64 << 20;
+  constexpr int64_t kMostParts = 64;
   const int64_t all_keys = attention.keys().evaluate(request.sizes);
   // Keys are split where tiles of 64 queries would leave a fifth of the multiprocessors idle.
   const int64_t tiles = (attention.heads() * ((attention.queries() + 63) / 64)).evaluate(request.sizes);
@@ -158,7 +100,7 @@ std::vector<Config> mma_attention_configs(const Match& match, const ConfigReques
       if (t.sums() + periodic > most_sums || t.shared_bytes > target.shared_bytes_for(1)) continue;
       ranked.emplace(estimate(t, attention, request.sizes, target), t);
       for (t.parts = 2; t.parts <= std::min(most_parts, all_keys / keys); t.parts *= 2) {
-        if (request.kernel_builder.schedule.most_expected(t.part_bytes(attention)) <= kMostPartBytes)
+        if (has_room_for_parts(attention, t.parts, request.kernel_builder))
           divided.emplace(estimate(t, attention, request.sizes, target), t);
       }
     }

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/tensors.h"
+#include "cuda/codegen/column_readers.h"
 #include "cuda/codegen/conv_phases.h"
 #include "cuda/codegen/gates.h"
 #include "cuda/codegen/loop_kernel.h"
@@ -13,8 +14,6 @@
 
 namespace ingot::cuda {
 namespace {
-
-using Problems = std::vector<ConvProblem>;
 
 ConvProblem problem_for(const ConvTask& task, const ConvGeometry& conv) {
   return {.conv = conv,
@@ -27,7 +26,7 @@ ConvProblem problem_for(const ConvTask& task, const ConvGeometry& conv) {
 }
 
 // Windows that neither overlap nor pad, as in a transformer's patches, are the rows of a matrix once they are copied.
-Problems patch_problems(const ConvTask& task, const ConvGeometry& conv) {
+ConvProblems patch_problems(const ConvTask& task, const ConvGeometry& conv) {
   const auto apart = [](const WindowAxis& window) {
     return window.before == 0 && window.after == 0 && window.stride >= window.span();
   };
@@ -53,7 +52,7 @@ Problems patch_problems(const ConvTask& task, const ConvGeometry& conv) {
 }
 
 // Narrow bands multiply fewer zeros, and wide ones use the tensor cores better.
-Problems grouped_problems(const ConvTask& task, const ConvGeometry& conv) {
+ConvProblems grouped_problems(const ConvTask& task, const ConvGeometry& conv) {
   constexpr int64_t kInputColumns = 64;  // loading a band's input costs as much as so many more columns; estimate
   if (conv.channels * conv.columns <= task.conv.groups || conv.channels == 0) return {};  // depthwise, or empty
   std::multimap<int64_t, ConvGeometry> ranked;
@@ -63,31 +62,31 @@ Problems grouped_problems(const ConvTask& task, const ConvGeometry& conv) {
     ranked.emplace(ceil_div(conv.columns, columns) * (columns + kInputColumns) * banded.chunks() * banded.row_bytes(),
                    banded);
   }
-  Problems problems;
+  ConvProblems problems;
   for (const auto& [cost, banded] : ranked) problems.push_back(problem_for(task, banded));
   return problems;
 }
 
-Problems problems_of(const ConvTask& task, const Target& target) {
+ConvProblems problems_of(const ConvTask& task, const Target& target) {
   if (task.conv.transposed) {
     const std::optional<ConvProblem> phased = transposed_problem(task);
-    return phased ? Problems{*phased} : Problems();
+    return phased ? ConvProblems{*phased} : ConvProblems();
   }
   const std::optional<ConvGeometry> conv = geometry_of(task);
   if (!conv) return {};
   const auto suits_tma = [&](const WindowAxis& window) { return window.is_modest(conv->rank); };
   const bool can_load = !target.has_wgmma() || std::ranges::all_of(conv->axes, suits_tma);
-  if (task.conv.groups > 1) return can_load ? grouped_problems(task, *conv) : Problems();
+  if (task.conv.groups > 1) return can_load ? grouped_problems(task, *conv) : ConvProblems();
   if (!can_load || (conv->channels < 8 && conv->taps() > 1)) {
-    Problems patches = patch_problems(task, *conv);
+    ConvProblems patches = patch_problems(task, *conv);
     if (!can_load || !patches.empty()) return patches;
   }
   return {problem_for(task, flattened(*conv))};
 }
 
-Problems problems_of(const MatmulTask& task) {
+ConvProblems problems_of(const MatmulTask& task) {
   const std::optional<Dims> weights = constant_dims(task.b.shape), strides = constant_dims(task.b.strides);
-  if (!weights || !strides || weights->size() != 2 || task.scaling) return {};
+  if (!weights || !strides || weights->size() != 2) return {};
   // A library reads columns in place, but none takes quantized values.
   const bool in_rows = task.a.strides[1] == 1;
   if (!in_rows && !task.a.is_quantized) return {};
@@ -99,7 +98,9 @@ Problems problems_of(const MatmulTask& task) {
                       .weights = {task.b.buffer},
                       .layout = {strides->at(1), strides->at(0)},
                       .epilogue = as_matrix(task.epilogue),
-                      .windows = in_rows ? std::nullopt : std::optional(task.a)}};
+                      .windows = in_rows ? std::nullopt : std::optional(task.a),
+                      .scalings = task.scaling ? std::vector{*task.scaling} : std::vector<Scaling>(),
+                      .codes = task.b.storage}};
 }
 
 // The problem becomes that of all the tasks that the match then covers.
@@ -116,7 +117,12 @@ void take_neighbours(const Site& site, const KernelBuilder& kernel_builder, Conv
     match.is_unrivalled = problem.weights.size() > 1;
   } else if (const LoopTask* next = site.next_loops()) {
     problem.form.moments = row_moments_in(*next, problem.epilogue);
-    match.after = problem.form.moments ? 1 : 0;
+    bool is_hidden = false;
+    match.after = problem.form.moments ? 1
+                  : conv == nullptr    ? take_column_readers(site, kernel_builder.schedule, problem, is_hidden)
+                                       : 0;
+    match.hidden = match.after > 0 && is_hidden ? 1 : 0;
+    match.may_lose_to_parts = match.after > 0 && !problem.form.moments;
   }
   const auto* terms = site.at > 0 ? std::get_if<LoopTask>(&site.tasks[site.at - 1].work) : nullptr;
   if (terms != nullptr && site.tasks[site.at - 1].phase == site.task().phase &&
@@ -129,9 +135,14 @@ void take_neighbours(const Site& site, const KernelBuilder& kernel_builder, Conv
 }  // namespace
 
 std::optional<Match> match_conv(const Site& site, const KernelBuilder& kernel_builder) {
+  const auto* matmul = site.work<MatmulTask>();
+  return matmul != nullptr && matmul->scaling ? std::nullopt : match_product(site, kernel_builder);
+}
+
+std::optional<Match> match_product(const Site& site, const KernelBuilder& kernel_builder) {
   if (!kernel_builder.takes_templates(site.task())) return std::nullopt;
   const auto* conv = site.work<ConvTask>();
-  Problems problems = conv ? problems_of(*conv, kernel_builder.target) : problems_of(*site.work<MatmulTask>());
+  ConvProblems problems = conv ? problems_of(*conv, kernel_builder.target) : problems_of(*site.work<MatmulTask>());
   std::erase_if(problems, [&](const ConvProblem& problem) {
     return !kernel_builder.is_constant(problem.weights[0]) || problem.conv.channels == 0 || problem.conv.columns == 0;
   });
@@ -141,6 +152,9 @@ std::optional<Match> match_conv(const Site& site, const KernelBuilder& kernel_bu
   for (ConvProblem& problem : problems) {
     if (!kernel_builder.target.has_wgmma() && problem.conv.taps() > 1) problem.conv.most_row_bytes = 64;
   }
+  // Other kernels would need a second copy of a decoder's weights.
+  match.is_unrivalled |=
+      conv == nullptr && problems[0].scalings.empty() && kernel_builder.schedule.plan.extends_cache();
   match.guards = problems[0].conv.guards();
   match.problem = std::move(problems);
   return match;
@@ -150,12 +164,12 @@ std::vector<Config> conv_configs(const Match& match, const ConfigRequest& reques
                                  std::vector<Config> (*tile)(const ConvProblem&, const EpilogueCost&,
                                                              const ConfigRequest&)) {
   std::vector<Config> all;
-  for (const ConvProblem& problem : match.as<Problems>()) {
+  for (const ConvProblem& problem : match.as<ConvProblems>()) {
     if (all.size() > request.kernel_builder.breadth(3)) break;
     KernelSource unused(request.kernel_builder);
     append(all, tile(problem, print_epilogue(problem.epilogue, problem.form, unused), request));
   }
-  all.resize(std::min(all.size(), request.kernel_builder.breadth(match.as<Problems>().size() > 1 ? 5 : 6)));
+  all.resize(std::min(all.size(), request.kernel_builder.breadth(match.as<ConvProblems>().size() > 1 ? 5 : 6)));
   return all;
 }
 

@@ -1,4 +1,4 @@
-// What the rows of kernels/conv.cuh and gather_conv.cuh share: all but their tilings.
+// What the rows of kernels/conv.cuh, gather_conv.cuh and skinny_gemm.cuh share: all but their tilings.
 #pragma once
 
 #include "cuda/codegen/conv_problem.h"
@@ -6,10 +6,12 @@
 
 namespace ingot::cuda {
 
-/// Matches a convolution or matrix product with constant weights, and takes in an upsampling before it, a gate after
-/// it, and the parts of folded norms on either side. The match holds one ConvProblem, or for a grouped convolution one
-/// for each width of its bands.
+/// Matches a convolution or matrix product with constant weights, and takes in an upsampling before it, a gate or a
+/// rotation after it, and the parts of folded norms on either side. The match holds one ConvProblem, or for a grouped
+/// convolution one for each width of its bands.
 std::optional<Match> match_conv(const Site& site, const KernelBuilder& kernel_builder);
+/// The same, but the weights may be codes.
+std::optional<Match> match_product(const Site& site, const KernelBuilder& kernel_builder);
 
 /// The tiling of a Config of such a match.
 template <class Tiling>

@@ -5,10 +5,24 @@
 #include "cuda/codegen/packed_weights.h"
 
 namespace ingot::cuda {
-namespace {
 
-// One thread runs a point of the program, with all of its loads in flight together.
-void print_row_terms(const loops::Program& program, KernelSource& source) {
+void ConvProblem::pair_sums(int64_t outputs, int64_t run) {
+  conv.sums = form.sums = 2;
+  conv.columns = 2 * round_up(outputs, 32);
+  layout.pairs = outputs;
+  layout.pair_run = run;
+  layout.pair_distance = run * layout.column_stride;
+}
+
+bool has_few_rows(const MatmulTask& task, const Schedule& schedule) {
+  return task.a.shape[0].evaluate(schedule.plan.opt) <= kFewRows;
+}
+
+// All of a point's loads are in flight together.
+void print_row_terms(const ConvProblem& problem, KernelSource& source) {
+  source.constant("kRowTerms", int{problem.row_terms != nullptr});
+  if (problem.row_terms == nullptr) return;
+  const loops::Program& program = *problem.row_terms;
   Printer printer(program, source);
   std::string body;
   for (const loops::LoopNest& nest : program.nests) {
@@ -16,17 +30,22 @@ void print_row_terms(const loops::Program& program, KernelSource& source) {
       body += printer.print(nest.begin, nest.end);
       continue;
     }
+    std::string combine;
     for (loops::Reg reg = nest.begin; reg < nest.end; ++reg) {
-      if (program.code[reg].opcode == loops::Opcode::Reduce)
-        body += fmt::format("f32 a{0}[1] = {{}};\nconst f32& r{0} = a{0}[0];\n", reg);
+      if (program.code[reg].opcode != loops::Opcode::Reduce) continue;
+      body += fmt::format("f32 a{0}[1] = {{}};\nconst f32& r{0} = a{0}[0];\n", reg);
+      combine += fmt::format("a{0}[0] += __shfl_xor_sync(~0U, a{0}[0], step);\n", reg);
     }
-    body += fmt::format("UNROLL for (Index i{0} = 0; i{0} < {1}; ++i{0}) {{\n{2}}}\n", nest.axes[0].id,
-                        source.index(nest.axes[0].extent), printer.print(nest.begin, nest.end));
+    body += fmt::format(
+        "UNROLL for (int first = 0; first < {1}; first += Lanes) {{\nconst Index i{0} = first + threadIdx.x % Lanes;\n"
+        "if (first + Lanes > {1} && i{0} >= {1}) break;\n{2}}}\n"
+        "UNROLL for (int step = 1; step < Lanes; step *= 2) {{\n{3}}}\n",
+        nest.axes[0].id, source.index(nest.axes[0].extent), printer.print(nest.begin, nest.end), combine);
   }
-  source.add(fmt::format("INLINE void store_row_terms(Index i0) const {{\nconst bool live = true;\n{}}}\n", body));
+  source.add(fmt::format(
+      "template <int Lanes = 1>\nINLINE void store_row_terms(Index i0) const {{\nconst bool live = true;\n{}}}\n",
+      body));
 }
-
-}  // namespace
 
 void print_problem(const ConvProblem& problem, int halo_axes, KernelSource& source, KernelBuilder& kernel_builder) {
   const ConvGeometry& conv = problem.conv;
@@ -37,8 +56,7 @@ void print_problem(const ConvProblem& problem, int halo_axes, KernelSource& sour
                          bands ? fmt::format("column / {0} * {1} / {2} * {2}", bands->group_columns,
                                              bands->group_channels, bands->alignment)
                                : "0"));
-  if (problem.row_terms != nullptr) print_row_terms(*problem.row_terms, source);
-  source.constant("kRowTerms", int{problem.row_terms != nullptr});
+  print_row_terms(problem, source);
   source.constant("kRank", conv.rank);
   source.constant("kRowBytes", conv.row_bytes());
   source.constant("kChunks", conv.chunks());

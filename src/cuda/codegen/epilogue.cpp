@@ -40,13 +40,16 @@ EpilogueCost print_epilogue(const loops::Program& epilogue, const EpilogueForm& 
   for (loops::Reg reg = 0; reg < end; ++reg) {
     const loops::Instruction& instruction = epilogue.code[reg];
     if (instruction.opcode == loops::Opcode::Store) {
+      if (!instruction.predicates.empty() && cost.stored_bytes > 0) continue;  // they mostly exclude each other
       cost.stored_bytes += 8 * static_cast<int>(size_of(epilogue.operands[instruction.operand].storage));
     }
     if (instruction.opcode != loops::Opcode::Load) continue;
     const bool is_weight = source.is_constant(epilogue.operands[instruction.operand].buffer);
     if (is_weight && !form.fetch_columns && !instruction.expr.uses(epilogue.axes[0].symbol())) continue;
     constexpr int kMostFetchedBytes = 96;
-    if (cost.fetched_bytes >= kMostFetchedBytes) continue;
+    if (instruction.expr.uses(epilogue.axes[1].symbol()) &&
+        (!form.fetches_vectors || cost.fetched_bytes >= kMostFetchedBytes))
+      continue;
     if (const auto fetch = printer.fetch(reg)) {
       fields += fmt::format("{} r{};\n", fetch->type, reg);
       if (instruction.expr.uses(epilogue.axes[1].symbol())) {

@@ -18,6 +18,8 @@ struct EpilogueForm {
   /// Over the epilogue's axes. Nothing is stored or checked where one is negative. They agree over `most_lanes`.
   std::vector<Expr> predicates = {};
   std::optional<RowMoments> moments = {};
+  /// Whether loads that vary by column may start before the sums are ready. Each takes registers until then.
+  bool fetches_vectors = true;
 };
 
 /// What 8 channels of one row cost.

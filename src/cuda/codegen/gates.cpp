@@ -4,6 +4,7 @@
 
 #include "base/levels.h"
 #include "base/tensors.h"
+#include "cuda/codegen/programs.h"
 #include "loops/builder.h"
 
 namespace ingot::cuda {
@@ -45,17 +46,17 @@ bool is_alike(const View& a, const View& b) {
   return a.storage == b.storage && a.shape == b.shape && a.strides == b.strides && a.start == b.start;
 }
 
+bool is_alike(const std::optional<Scaling>& a, const std::optional<Scaling>& b) {
+  if (!a || !b) return !a && !b;
+  return is_alike(a->scales, b->scales) && a->zeros.has_value() == b->zeros.has_value() && a->block == b->block &&
+         a->rounding == b->rounding;
+}
+
 bool is_twin(const MatmulTask* first, const MatmulTask& second, const Schedule& schedule) {
-  if (first == nullptr || second.scaling || first->a.buffer != second.a.buffer) return false;
+  if (first == nullptr || !is_alike(first->scaling, second.scaling) || first->a.buffer != second.a.buffer) return false;
   const LazyTensor* weights = schedule.constant(second.b.buffer);
   return weights != nullptr && is_alike(first->a, second.a) && is_alike(first->b, second.b) &&
          weights->dims() == schedule.constant(first->b.buffer)->dims();
-}
-
-bool is_pointwise(const Task& task) {
-  const Program& program = program_of(task);
-  return std::holds_alternative<LoopTask>(task.work) && !program.axes.empty() && program.nests.size() == 1 &&
-         program.nests[0].axes.empty();
 }
 
 }  // namespace
@@ -84,12 +85,11 @@ bool take_gate(const Site& site, const KernelBuilder& kernel_builder, ConvProble
   if (!epilogue) return false;
 
   problem.epilogue = *std::move(epilogue);
-  problem.conv.sums = problem.form.sums = 2;
-  problem.conv.columns = 2 * round_up(outputs, 32);
-  problem.layout.pairs = outputs;
-  problem.layout.pair_distance =
-      twin != nullptr ? schedule.constant(twin->b.buffer)->count() : outputs * problem.layout.column_stride;
-  if (twin != nullptr) problem.weights.push_back(twin->b.buffer);
+  problem.pair_sums(outputs, outputs);
+  if (twin == nullptr) return true;
+  problem.layout.pair_distance = schedule.constant(twin->b.buffer)->count();
+  problem.weights.push_back(twin->b.buffer);
+  if (twin->scaling) problem.scalings.push_back(*twin->scaling);
   return true;
 }
 

@@ -14,6 +14,10 @@ bool KernelBuilder::takes_templates(const Task& task) const {
   return left_operand(task) != nullptr && allows_tensor_cores(task) && target.has_mma(left_operand(task)->storage);
 }
 
+bool KernelBuilder::may_run_ahead(BufferId read) const {
+  return !is_constant(read) && schedule.plan.buffers[read].kind != Buffer::Kind::Input;
+}
+
 int KernelBuilder::add_source(const std::string& source) {
   const auto [entry, added] = source_numbers_.try_emplace(source, sources_.size());
   if (added) sources_.push_back(source);

@@ -35,6 +35,10 @@ class KernelBuilder {
   /// Whether the task is one of those, and this GPU's can, in Ingot's own templates.
   bool takes_templates(const Task& task) const;
 
+  /// Whether a kernel that reads this buffer may let the next one start before it has waited. The first of a run may
+  /// not, since the fault report reads the plan's inputs without a wait.
+  bool may_run_ahead(BufferId read) const;
+
   /// A KernelLaunch's `module` is a position in `sources` until the step is chosen.
   int add_source(const std::string& source);
   const std::vector<std::string>& sources() const { return sources_; }

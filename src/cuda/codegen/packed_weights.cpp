@@ -40,7 +40,8 @@ std::optional<int64_t> start_of(const Packing& p, int64_t column) {
   if (layout.pairs == 0) return column < p.columns ? std::optional(column * layout.column_stride) : std::nullopt;
   const int64_t output = column / 64 * 32 + column % 32;
   if (output >= layout.pairs) return std::nullopt;
-  return output * layout.column_stride + column / 32 % 2 * layout.pair_distance;
+  return (output + output / layout.pair_run * layout.pair_run) * layout.column_stride +
+         column / 32 % 2 * layout.pair_distance;
 }
 
 // The weights of all phases, as [column][channel][tap].

@@ -181,7 +181,8 @@ std::string Printer::print_load(Reg reg) {
 
 std::string Printer::print_check(const Instruction& instruction) {
   const Reg checked = instruction.args[0];
-  const bool by_lane = !instruction.predicates.empty();
+  const bool by_lane = std::ranges::any_of(
+      instruction.predicates, [&](const Expr& predicate) { return uses_lane(split_predicate(predicate)); });
   const int count = varying_[checked] && !by_lane ? lanes_.count : 1;
   const std::string values = varying_[checked] && !by_lane ? fmt::format("r{}", checked) : "&" + value(checked);
   std::string call = fmt::format("check_overflow<{}>({}", count, values);
@@ -192,7 +193,7 @@ std::string Printer::print_check(const Instruction& instruction) {
                        literal(DType::F32, instruction.literal));
   }
   call += fmt::format(", live, {});", source_.data_check(instruction.data_check.value()));
-  return by_lane ? each_lane(condition(instruction) + call) : call + "\n";
+  return by_lane ? each_lane(condition(instruction) + call) : condition(instruction) + call + "\n";
 }
 
 std::string Printer::print_store(const Instruction& store) {
@@ -207,14 +208,15 @@ std::string Printer::print_store(const Instruction& store) {
   if (kind != Access::Vector) {
     const std::string one = fmt::format("if (live) store({}, Index({}), narrow_all<{}, 1>(&{}));", pointer,
                                         text(store.expr), storage, stored);
-    return captured + each_lane(one);
+    return captured + each_lane(condition(store) + one);
   }
-  return captured + fmt::format(
-                        "{{\n{} lanes[{}];\n{}const auto pack = narrow_all<{}, {}>(lanes);\nif (live) store({}, "
-                        "Index({}), pack);\n}}\n",
-                        value_type(program_.code[store.args[0]].dtype), lanes_.count,
-                        each_lane(fmt::format("lanes[i{}] = {};", lane_id_, stored)), storage, lanes_.count, pointer,
-                        first_lane(store.expr));
+  return captured + condition(store) +
+         fmt::format(
+             "{{\n{} lanes[{}];\n{}const auto pack = narrow_all<{}, {}>(lanes);\nif (live) store({}, "
+             "Index({}), pack);\n}}\n",
+             value_type(program_.code[store.args[0]].dtype), lanes_.count,
+             each_lane(fmt::format("lanes[i{}] = {};", lane_id_, stored)), storage, lanes_.count, pointer,
+             first_lane(store.expr));
 }
 
 std::string Printer::print_bind(Reg reg) {

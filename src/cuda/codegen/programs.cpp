@@ -9,6 +9,12 @@ using loops::Opcode;
 using loops::Program;
 using loops::Reg;
 
+bool is_pointwise(const Task& task) {
+  const loops::Program& program = program_of(task);
+  return std::holds_alternative<LoopTask>(task.work) && !program.axes.empty() && program.nests.size() == 1 &&
+         program.nests[0].axes.empty();
+}
+
 Shape long_extents(Shape shape) {
   std::erase(shape, 1);
   return shape;

@@ -1,6 +1,7 @@
 // The means to splice loop programs.
 #pragma once
 
+#include "compiler/task.h"
 #include "loops/queries.h"
 
 namespace ingot::cuda {
@@ -9,6 +10,9 @@ using loops::IndexMap;
 
 /// Without those that are 1.
 Shape long_extents(Shape shape);
+
+/// Whether it is a loop task of one loop nest without axes, over at least one outer axis.
+bool is_pointwise(const Task& task);
 
 /// Writes a program out of the instructions of others.
 class Splicer {

@@ -8,6 +8,7 @@
 #include "base/lazy/recipes.h"
 #include "base/tensors.h"
 #include "compiler/stored_weights.h"
+#include "cuda/codegen/conv_problem.h"
 #include "cuda/codegen/norm_formula.h"
 
 namespace ingot::cuda {
@@ -131,15 +132,21 @@ class EpilogueWriter {
 
 class Fold {
  public:
-  Fold(NormFormula norm, Schedule& schedule) : norm_(std::move(norm)), schedule_(schedule) {
+  /// With `gains_in_maker`, the product that makes the rows also stores them times the gains, and no weights change.
+  Fold(NormFormula norm, bool gains_in_maker, Schedule& schedule)
+      : norm_(std::move(norm)), gains_in_maker_(gains_in_maker), schedule_(schedule) {
     // Gains far from 1 would push the weights out of fp16's range, so the scale takes a power of two from them.
     constexpr int kUsualExponent = 4;
     std::vector<double> sizes = norm_.gains;
     for (double& size : sizes) size = std::isnan(size) ? HUGE_VAL : std::abs(size);
     std::ranges::sort(sizes);
     const double median = sizes[sizes.size() / 2];
-    if (std::isnormal(static_cast<float>(median)) && std::abs(std::ilogb(median)) > kUsualExponent)
+    if (gains_in_maker) {
+      factor_ = std::exp2(std::ceil(std::log2(sizes.back())));  // so that nothing overflows
+    } else if (std::isnormal(static_cast<float>(median)) && std::abs(std::ilogb(median)) > kUsualExponent) {
       factor_ = std::exp2(std::ilogb(median));
+    }
+    median_gain_ = median / factor_;
     for (double& gain : norm_.gains) gain /= factor_;
     most_gain_ = sizes.back() / factor_;
   }
@@ -156,17 +163,21 @@ class Fold {
     };
     if (std::ranges::any_of(task->epilogue.code, is_stray)) return false;
     if (!is_operand_of(*task)) return true;
-    const LazyTensor* weights = task->scaling ? nullptr : constant_matrix(schedule_, *task);
-    if (weights == nullptr || task->a.shape != Shape{norm_.rows, norm_.width} || task->a.start != 0 ||
+    if (task->a.shape != Shape{norm_.rows, norm_.width} || task->a.start != 0 ||
         task->a.strides != Shape{norm_.width, 1}) {
       return false;
     }
+    constexpr double kLeastGain = 0x1p-5;  // or small rows would lose digits
+    if (gains_in_maker_) return !norm_.is_centred && !has_shifts() && median_gain_ >= kLeastGain;
+    const LazyTensor* weights = constant_matrix(schedule_, *task);
+    if (weights == nullptr) return false;
     const lazy::Summary summary = lazy::unrounded(*weights).summary();
     return summary.is_finite && 2 * summary.peak * most_gain_ < largest_finite(norm_.x.storage);
   }
 
   /// Gives the task for the moments, and that for the terms.
-  std::pair<LoopTask, LoopTask> rewrite(std::span<MatmulTask* const> readers) {
+  std::pair<LoopTask, LoopTask> rewrite(Task& maker, std::span<MatmulTask* const> readers) {
+    if (gains_in_maker_) store_with_gains(std::get<MatmulTask>(maker.work).epilogue);
     constexpr int64_t kBothBytes = 2 * sizeof(float);
     const loops::Operand moments{schedule_.add_scratch(norm_.rows * (norm_.width / kRun) * kBothBytes)};
     terms_ = {schedule_.add_scratch(norm_.rows * kBothBytes)};
@@ -181,6 +192,17 @@ class Fold {
   }
 
   bool has_shifts() const { return std::ranges::count(norm_.shifts, 0.0) != norm_.width; }
+
+  void store_with_gains(Program& epilogue) {
+    EpilogueWriter writer(epilogue, schedule_);
+    loops::Builder& builder = writer.builder;
+    builder.paste(epilogue, {{0, writer.row}, {1, writer.column}}, [&](const Instruction& i) -> std::optional<Reg> {
+      if (i.opcode == Opcode::Store && epilogue.operands[i.operand] == norm_.x)
+        builder.store(norm_.result, i.expr, builder.apply(Fn::Mul, {i.args[0], writer.load(norm_.gains)}));
+      return std::nullopt;
+    });
+    epilogue = builder.finish();
+  }
 
   /// Replaces the product's weights, and gives what the norm's shifts add to each column.
   std::vector<double> fold_weights(MatmulTask& task) const {
@@ -224,8 +246,10 @@ class Fold {
     EpilogueWriter writer(epilogue, schedule_);
     loops::Builder& builder = writer.builder;
     Reg sum = builder.accumulator(DType::F32);
-    if (is_operand_of(task))
-      sum = writer.shifted(builder.apply(Fn::Mul, {sum, builder.load(terms_, writer.row)}), fold_weights(task));
+    if (is_operand_of(task)) {
+      sum = builder.apply(Fn::Mul, {sum, builder.load(terms_, writer.row)});
+      if (!gains_in_maker_) sum = writer.shifted(sum, fold_weights(task));
+    }
     builder.paste(epilogue, {{0, writer.row}, {1, writer.column}}, [&](const Instruction& i) -> std::optional<Reg> {
       if (i.opcode == Opcode::Accumulator) return sum;
       if (loads_result(epilogue, i)) return writer.shifted(normalized(writer), norm_.shifts);
@@ -235,8 +259,9 @@ class Fold {
   }
 
   NormFormula norm_;
+  bool gains_in_maker_;
   Schedule& schedule_;
-  double factor_ = 1, most_gain_ = 1;
+  double factor_ = 1, median_gain_ = 1, most_gain_ = 1;
   loops::Operand terms_;
   bool has_mean_ = false;  // an epilogue loads it
 };
@@ -245,8 +270,10 @@ class Fold {
 bool makes_rows(const Task& task, const NormFormula& norm, const Schedule& schedule) {
   const auto* conv = std::get_if<ConvTask>(&task.work);
   const auto* matmul = std::get_if<MatmulTask>(&task.work);
-  const bool is_plain = conv != nullptr ? conv->conv.groups == 1 && !conv->conv.transposed
-                                        : matmul != nullptr && !matmul->scaling && constant_matrix(schedule, *matmul);
+  const bool is_plain = conv != nullptr
+                            ? conv->conv.groups == 1 && !conv->conv.transposed
+                            : matmul != nullptr && (matmul->scaling ? has_few_rows(*matmul, schedule)
+                                                                    : constant_matrix(schedule, *matmul) != nullptr);
   if (!is_plain) return false;
   const Program epilogue = as_matrix(program_of(task));
   return extents_of(epilogue.axes) == Shape{norm.rows, norm.width} && stored_row(epilogue, norm.x.buffer);
@@ -268,7 +295,15 @@ void fold_row_norms(Schedule& schedule, const Target& target) {
         !uses.is_in_arena(norm->result.buffer) || uses.writers(norm->result.buffer).size() != 1 || readers.empty()) {
       continue;
     }
-    Fold fold(*norm, schedule);
+    // Codes cannot take the gains. Nor should a decoder's last weights, which its plan for a prompt leaves as they are.
+    const bool keeps_weights = std::ranges::any_of(readers, [&](const Task* reader) {
+      const auto* product = std::get_if<MatmulTask>(&reader->work);
+      return product != nullptr &&
+             (product->scaling || (schedule.plan.extends_cache() && !uses.is_in_arena(writes(*reader).at(0))));
+    });
+    const auto* maker = std::get_if<MatmulTask>(&makers[0]->work);
+    if (keeps_weights && (maker == nullptr || !has_few_rows(*maker, schedule))) continue;
+    Fold fold(*norm, keeps_weights, schedule);
     const auto can_rewrite = [&](const Task* reader) {
       return reader->phase == task.phase && fold.can_rewrite(*reader);
     };
@@ -276,7 +311,7 @@ void fold_row_norms(Schedule& schedule, const Target& target) {
       continue;
     std::vector<MatmulTask*> products;
     for (const Task* reader : readers) products.push_back(&std::get<MatmulTask>(tasks[reader - tasks.data()].work));
-    auto [moments, terms] = fold.rewrite(products);
+    auto [moments, terms] = fold.rewrite(tasks[makers[0] - tasks.data()], products);
     std::vector<Task>& after_maker = before[makers[0] - tasks.data() + 1];
     after_maker.insert(after_maker.begin(), {std::move(moments), task.origins, task.phase});
     before[readers[0] - tasks.data()].push_back({std::move(terms), task.origins, task.phase});

@@ -3,7 +3,7 @@
 // The product after the norm reads the raw rows. Its weights take the norm's gains, and are centred so that a row's
 // mean drops out. Its epilogue then applies one scale to each row. The norm leaves two small tasks, which the products'
 // kernels take in: one for the moments of each 32 columns, and one that makes a row's terms, its scale and mean, of
-// them.
+// them. Where the weights must stay as they are, the product before an RMS norm also stores its rows times the gains.
 #pragma once
 
 #include "cuda/codegen/epilogue.h"

@@ -4,25 +4,27 @@
 
 namespace ingot::cuda {
 
-extern const KernelTemplate kWgmmaAttention, kAttention, kStem, kVolume, kWgmmaConv, kGatherConv, kDequantizing,
-    kDepthwise, kBatchedMatmul, kRecurrent, kCudnnCalls, kCublasCalls, kLoops, kStandalone;
+extern const KernelTemplate kDecodingAttention, kWgmmaAttention, kAttention, kStem, kVolume, kSkinnyGemm, kWgmmaConv,
+    kGatherConv, kDequantizing, kDepthwise, kBatchedMatmul, kRecurrent, kCudnnCalls, kCublasCalls, kLoops, kStandalone;
 
 std::span<const KernelTemplate* const> kernel_templates() {
   static constexpr std::array kTable = {
-      &kWgmmaAttention,  // wgmma_attention_kernel.cpp
-      &kAttention,       // attention_kernel.cpp
-      &kStem,            // stem_kernel.cpp
-      &kVolume,          // volume_kernel.cpp
-      &kWgmmaConv,       // wgmma_kernel.cpp
-      &kGatherConv,      // gather_kernel.cpp
-      &kDequantizing,    // dequantizing_kernel.cpp
-      &kBatchedMatmul,   // batched_matmul_kernel.cpp
-      &kRecurrent,       // recurrent_kernel.cpp
-      &kDepthwise,       // depthwise_kernel.cpp
-      &kCudnnCalls,      // library_calls.cpp
-      &kCublasCalls,     // library_calls.cpp
-      &kLoops,           // loop_kernel.cpp
-      &kStandalone,      // standalone_kernels.cpp
+      &kDecodingAttention,  // decoding_attention_kernel.cpp
+      &kWgmmaAttention,     // wgmma_attention_kernel.cpp
+      &kAttention,          // attention_kernel.cpp
+      &kStem,               // stem_kernel.cpp
+      &kVolume,             // volume_kernel.cpp
+      &kSkinnyGemm,         // skinny_kernel.cpp
+      &kWgmmaConv,          // wgmma_kernel.cpp
+      &kGatherConv,         // gather_kernel.cpp
+      &kDequantizing,       // dequantizing_kernel.cpp
+      &kBatchedMatmul,      // batched_matmul_kernel.cpp
+      &kRecurrent,          // recurrent_kernel.cpp
+      &kDepthwise,          // depthwise_kernel.cpp
+      &kCudnnCalls,         // library_calls.cpp
+      &kCublasCalls,        // library_calls.cpp
+      &kLoops,              // loop_kernel.cpp
+      &kStandalone,         // standalone_kernels.cpp
   };
   return kTable;
 }

@@ -25,11 +25,12 @@ struct Site {
 
 /// The tasks that a template covers at a site.
 struct Match {
-  std::any problem;              // what the template has learned of them, in a type of its own
-  size_t before = 0, after = 0;  // the neighbours that it takes in
-  size_t hidden = 0;             // it does not store the results of so many in a row
-  bool is_unrivalled = false;    // nothing else is worth timing
-  std::string summary = {};      // of the step, in the place of its tasks' summaries
+  std::any problem;                // what the template has learned of them, in a type of its own
+  size_t before = 0, after = 0;    // the neighbours that it takes in
+  size_t hidden = 0;               // it does not store the results of so many in a row
+  bool is_unrivalled = false;      // only the templates that take exactly these tasks are worth timing
+  bool may_lose_to_parts = false;  // this template is also tried on the tasks by themselves
+  std::string summary = {};        // of the step, in the place of its tasks' summaries
   /// Inputs that are timed with one value throughout, since random ones would be unlike any that users give.
   std::vector<UniformInput> uniform_inputs = {};
   size_t first_hidden = 0;  // the place among the covered tasks from which `hidden` counts

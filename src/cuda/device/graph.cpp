@@ -4,7 +4,7 @@ namespace ingot::cuda {
 namespace {
 
 // For each node, the earlier ones that it conflicts with and does not follow already by way of another. That holds with
-// PDL too: a kernel lets the next one start only after it has waited for all of its own predecessors.
+// PDL too: a kernel waits for its predecessors to end, and each of those has waited for its own.
 std::vector<std::vector<size_t>> find_predecessors(std::span<const KernelNode> nodes) {
   constexpr size_t kWordBits = 64;
   std::vector<std::vector<size_t>> predecessors(nodes.size());

@@ -70,10 +70,10 @@ std::vector<intptr_t> LaunchSequence::topology() const {
 }
 
 bool LaunchSequence::is_current(const GraphSet& set, Addresses addresses) const {
-  return set.sequence == id_ && std::ranges::equal(set.addresses, addresses);
+  return has_patched(set) && std::ranges::equal(set.addresses, addresses);
 }
 
-void LaunchSequence::launch(GraphSet& set, Addresses addresses, CUstream stream) {
+void LaunchSequence::update(GraphSet& set, Addresses addresses, std::optional<CUstream> stream) {
   const bool needs_patches = !is_current(set, addresses);
   std::vector<KernelGraph> graphs = std::exchange(set.graphs, {});  // a failure leaves the set empty
   set.sequence = 0;
@@ -98,17 +98,18 @@ void LaunchSequence::launch(GraphSet& set, Addresses addresses, CUstream stream)
           graphs[next].patch(i, nodes[i], scalars_, addresses);
       }
     }
-    graphs[next++].launch(stream);
+    if (stream) graphs[next].launch(*stream);
+    ++next;
   };
   for (const Stretch& stretch : stretches_) {
-    if (!stretch.is_graph()) launch_chain(stretch, addresses, stream);
+    if (stream && !stretch.is_graph()) launch_chain(stretch, addresses, *stream);
     for (std::span rest = stretch.chain; stretch.is_graph() && !rest.empty();) {
       const size_t count = rest.size() > kFirstPiece && rest.size() - kFirstPiece > most ? most : rest.size();
       launch_graph(rest.first(count));
       rest = rest.subspan(count);
       if (count == most) most *= kPieceGrowth;
     }
-    launch_direct(stretch, addresses, stream, false);
+    if (stream) launch_direct(stretch, addresses, *stream, false);
   }
   if (needs_patches) {
     set.addresses.assign(addresses.begin(), addresses.end());

@@ -33,10 +33,13 @@ class LaunchSequence {
   bool has_direct_launches() const { return stretches_.size() > 1; }
   /// Sequences of one topology can take over each other's graphs.
   std::vector<intptr_t> topology() const;
+  bool has_patched(const GraphSet& set) const { return set.sequence == id_; }
   bool is_current(const GraphSet& set, Addresses addresses) const;
 
   /// Builds the graphs if the set is empty, and else patches the nodes whose arguments differ.
-  void launch(GraphSet& set, Addresses addresses, CUstream stream);
+  void launch(GraphSet& set, Addresses addresses, CUstream stream) { update(set, addresses, stream); }
+  /// The same, but launches nothing.
+  void ready(GraphSet& set, Addresses addresses) { update(set, addresses, std::nullopt); }
   void launch_without_graphs(Addresses addresses, CUstream stream, bool is_captured);
 
  private:
@@ -50,6 +53,7 @@ class LaunchSequence {
     bool is_graph() const { return chain.size() > 2; }
   };
 
+  void update(GraphSet& set, Addresses addresses, std::optional<CUstream> stream);
   void launch_chain(const Stretch& stretch, Addresses addresses, CUstream stream);
   static void launch_direct(const Stretch& stretch, Addresses addresses, CUstream stream, bool is_captured);
 

@@ -69,6 +69,16 @@ INLINE void copy_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
                : "memory");
 }
 
+// For bytes that are not read again soon, and so should be the first to leave L2.
+INLINE void copy_bytes_once(u32 to, const void* from, u32 bytes, u32 barrier) {
+  asm volatile(
+      "{\n.reg .b64 policy;\ncreatepolicy.fractional.L2::evict_first.b64 policy;\n"
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, [%3], "
+      "policy;\n}" ::"r"(to),
+      "l"(from), "r"(bytes), "r"(barrier)
+      : "memory");
+}
+
 // To the same addresses in each block of a cluster of so many.
 template <int Blocks>
 INLINE void multicast_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
@@ -78,6 +88,9 @@ INLINE void multicast_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
       : "r"(to), "l"(from), "r"(bytes), "r"(barrier), "h"(u16((1 << Blocks) - 1))
       : "memory");
 }
+
+// Into L2.
+INLINE void prefetch_element(const void* from) { asm volatile("prefetch.global.L2 [%0];" ::"l"(from)); }
 
 INLINE void prefetch(const TensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory"); }
 

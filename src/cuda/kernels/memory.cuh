@@ -142,11 +142,19 @@ INLINE void store(void* buffer, Index address, const Pack<T, N>& pack) {
 INLINE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
 // With programmatic dependent launch (PDL), from Hopper on, a kernel starts while the one before it still runs. It may
-// read weights at once, and must call this before it touches any other buffer. The next kernel is let in only here, so
-// at most two overlap.
+// read weights at once, and must call this before it touches any other buffer. The next kernel is let in here, so as a
+// rule at most two overlap.
 INLINE void wait_for_inputs() {
 #if INGOT_ARCH >= 90
   asm volatile("griddepcontrol.wait;\ngriddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+// Lets the next kernel in before that wait. A run of short kernels that do so loads its weights as far ahead as the
+// multiprocessors have room.
+INLINE void let_next_start() {
+#if INGOT_ARCH >= 90
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 

@@ -38,13 +38,24 @@ INLINE void commit_staged() {
 #endif
 }
 
-// Waits for the whole block's groups, apart from each thread's latest few.
+// Waits for this thread's groups, apart from its latest few.
 template <int Pending>
-INLINE void await_staged() {
+INLINE void await_own_staged() {
 #if INGOT_ARCH >= 80
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 #endif
+}
+
+// The same for the whole block, and for the whole warp.
+template <int Pending>
+INLINE void await_staged() {
+  await_own_staged<Pending>();
   __syncthreads();
+}
+template <int Pending>
+INLINE void await_staged_in_warp() {
+  await_own_staged<Pending>();
+  __syncwarp();
 }
 
 // The bytes of a part, `at` bytes into a row of `row_bytes`, that belong to the row.

@@ -10,6 +10,7 @@
 #include "base/tensors.h"
 #include "compiler/tuning_points.h"
 #include "cuda/codegen/check_kernels.h"
+#include "cuda/codegen/column_readers.h"
 #include "cuda/codegen/dequantizing_kernel.h"
 #include "cuda/codegen/reductions.h"
 #include "cuda/codegen/row_norms.h"
@@ -286,6 +287,7 @@ class TuningBackend final : public Backend {
   }
 
   bool reads_parts() const override { return true; }
+  bool stores_parts() const override { return true; }
 
   void select(Schedule& schedule, const ProgressCallback& progress) override {
     prepare_tasks(schedule, options_.target);
@@ -302,6 +304,7 @@ class TuningBackend final : public Backend {
 void prepare_tasks(Schedule& schedule, const Target& target) {
   join_moments(schedule.tasks);
   join_row_readers(schedule);
+  gather_column_readers(schedule);
   dequantize_in_loads(schedule);
   fold_row_norms(schedule, target);
 }

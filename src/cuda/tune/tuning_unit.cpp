@@ -87,7 +87,8 @@ TuningUnit widest_unit(const Site& site, const KernelBuilder& kernel_builder) {
 
   // A template that covers the whole has had its chance.
   const auto covers_whole = [&](const TuningUnit::Offer& offer) {
-    return std::ranges::count(unit.offers, offer.row, &TuningUnit::Offer::row) != 0;
+    const auto whole = std::ranges::find(unit.offers, offer.row, &TuningUnit::Offer::row);
+    return whole != unit.offers.end() && !whole->match->may_lose_to_parts;
   };
   for (size_t k = 0; unit.tasks.size() > 1 && k < unit.tasks.size(); ++k) {
     TuningUnit& part = unit.parts.emplace_back(widest_unit({site.uses, unit.tasks.subspan(k, 1)}, kernel_builder));
@@ -118,7 +119,9 @@ std::string TuningUnit::signature(const KernelBuilder& kernel_builder) const {
 std::vector<Candidate> TuningUnit::candidates(const Sizes& sizes, KernelBuilder& kernel_builder, Rivals rivals) const {
   ConfigRequest request{sizes, kernel_builder, rivals};
   std::vector<Candidate> all;
+  bool is_unrivalled = false;
   for (const Offer& offer : offers) {
+    if (is_unrivalled && !offer.match->is_unrivalled) break;
     const std::vector<Config> configs = offer.row->configs(*offer.match, request);
     if (configs.empty()) continue;
     for (const Config& config : configs) {
@@ -128,10 +131,10 @@ std::vector<Candidate> TuningUnit::candidates(const Sizes& sizes, KernelBuilder&
     }
     // Only a trial shows whether a library takes the work, so one that comes first keeps its rivals.
     if (kernel_builder.effort == kUntuned && !all.front().row->is_library) return {all.front()};
-    if (offer.match->is_unrivalled) return all;
+    is_unrivalled |= offer.match->is_unrivalled;
     request.rivals = std::max(request.rivals, offer.row->is_library ? Rivals::Library : Rivals::Kernel);
   }
-  if (!parts.empty()) append(all, unfused_candidates(*this, request));
+  if (!parts.empty() && !is_unrivalled) append(all, unfused_candidates(*this, request));
   return all;
 }
 

@@ -20,6 +20,8 @@ Var matmul_by_groups(Var a, Var b) {
   const Expr heads = a.extent(1), shared = b.extent(1), group = heads / shared;
   if (heads == shared) return matmul(a, b);
   const Var groups = regroup(conform(a, 1, shared * group, "the heads"), 1, 1, {shared, group});
+  // One query of each head in a group makes the rows of one matrix.
+  if (a.extent(2) == 1) return regroup(matmul(squeeze(groups, {3}), b), 1, 2, {heads, 1});
   return regroup(matmul(groups, unsqueeze(b, 2)), 1, 2, {heads});
 }
 
@@ -121,6 +123,15 @@ Var rotary_embedding(const Call& c) {
   const bool interleaved = c.flag("interleaved");
   const Var a = slice(x, 3, 0, half, interleaved ? 2 : 1);
   const Var b = interleaved ? slice(x, 3, 1, half, 2) : slice(x, 3, half, half);
+  if (!interleaved && 2 * half == x.extent(3)) {
+    // As exporters spell it, which a product's epilogue takes in.
+    const auto twice = [](Var table) {
+      Shape shape = unsqueeze(table, 3).shape();
+      shape[3] = 2;
+      return regroup(broadcast(unsqueeze(table, 3), shape), 3, 2, {2 * shape[4]});
+    };
+    return merge_heads(x * twice(cos) + concat({-b, a}, 3) * twice(sin), c[0].rank());
+  }
   const int pair = interleaved ? 4 : 3;
   const Var pairs = concat({unsqueeze(a * cos - b * sin, pair), unsqueeze(a * sin + b * cos, pair)}, pair);
   return merge_heads(concat({regroup(pairs, 3, 2, {turned}), slice(x, 3, turned, x.extent(3) - turned)}, 3),

@@ -169,20 +169,28 @@ Vars group_query_attention(const Call& c) {
   for (const std::string_view name : {"qk_output", "sliding_window_cache"}) c.refuse(name);
   Vars qkv = grouped_heads(c);
   const Expr batch = qkv[0].extent(0), heads = qkv[0].extent(1), queries = qkv[0].extent(2);
-  const Expr total = extents_of(c.scalar(6), "the total sequence length")[0];
-  const Expr kept = c.has(3) ? of_rank(c[3], 4, "the past").extent(2) : 0, room = max(total, kept);
+  Expr total = extents_of(c.scalar(6), "the total sequence length")[0];
+  const Expr kept = c.has(3) ? of_rank(c[3], 4, "the past").extent(2) : 0;
+  const bool appends = c.builder.graph().assumes_full_rows && c.has(3) && c.has(4);
+  if (appends) {
+    c.builder.require_equal(total, kept + queries, "expected a total sequence length of the past and the new tokens");
+    total = kept + queries;
+  }
+  const Expr room = max(total, kept);
   c.builder.require(total - queries, "expected a total sequence length of at least the new tokens");
-  const Var lengths = checked_positions(reshape(c[5], {batch, 1, 1, 1}), total) + 1;
+  const Var ends = reshape(c[5], {batch, 1, 1, 1});
+  const Var lengths =
+      appends ? checked_append(cast(ends, DType::I64) + (1 - total)) + total : checked_positions(ends, total) + 1;
   // A first prompt may be padded on the right, and so be longer than its row.
-  const Var earlier = checked_positions(maximum(lengths - queries, 0), kept + 1);
+  const Var earlier = appends ? lengths - queries : checked_positions(maximum(lengths - queries, 0), kept + 1);
   const Var query = earlier + iota(c.builder, queries, 1);
   const bool has_tables = c.has(7) && c.has(8);
   const Var positions = c.has(9) ? c[9] : reshape(query, {batch, queries});
   if (c.flag("do_rotary") && !has_tables) fail("expected tables of cosines and sines for 'do_rotary', found none");
   for (int k = 0; k < 2 && c.flag("do_rotary"); ++k)
     qkv[k] = rotated(c, qkv[k], positions, 7, 2 * c[7].extent(-1), c.flag("rotary_interleaved"));
-  const Var keys = extended_cache(c.given(3), qkv[1], earlier, room);
-  const Var values = extended_cache(c.given(4), qkv[2], earlier, room);
+  const Var keys = appends ? concat({c[3], qkv[1]}, 2) : extended_cache(c.given(3), qkv[1], earlier, room);
+  const Var values = appends ? concat({c[4], qkv[2]}, 2) : extended_cache(c.given(4), qkv[2], earlier, room);
 
   const Var key = iota(c.builder, total), zero{&c.builder, c.builder.scalar(DType::F32, 0.0)};
   Var allowed = key < lengths;
