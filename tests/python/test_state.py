@@ -215,7 +215,7 @@ def group_query_decoder():
           x = Gather (table, ids)  q = MatMul (x, wq)  k = MatMul (x, wk)  v = MatMul (x, wv)
           counts = ReduceSum <keepdims = 0> (mask, across)  last = Sub (counts, one)  ends = Cast <to = 6> (last)
           shape = Shape (mask)  length = Gather (shape, one)  all = Cast <to = 6> (length)
-          y, present.0.key, present.0.value = com.microsoft.GroupQueryAttention 
+          y, present.0.key, present.0.value = com.microsoft.GroupQueryAttention
             <num_heads = 4, kv_num_heads = 2, do_rotary = 1>
             (q, k, v, past_key_values.0.key, past_key_values.0.value, ends, all, cos, sin) }}""",
         cos=(20, 8),
