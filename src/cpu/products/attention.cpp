@@ -1,5 +1,6 @@
 // A thread takes one head's keys and values, packed as panels, and a block of its queries. The block's scores stay in
-// the cache from the first product, through the softmax, to the second.
+// the cache from the first product, through the softmax, to the second. Few queries, as in decoding, meet the keys and
+// values where they lie.
 #include "cpu/products/attention.h"
 
 #include <algorithm>
@@ -125,11 +126,11 @@ class AttentionRoutine final : public Routine {
       const int64_t begin = worker.begin(heads_ * blocks_);
       for (int64_t item = begin; item < worker.end(heads_ * blocks_); ++item) {
         const int64_t head = item / blocks_;
-        if (item == begin || item % blocks_ == 0) {
+        if (!is_in_place_ && (item == begin || item % blocks_ == 0)) {
           k_.pack(static_cast<float*>(table[kKeys]), k_.of(head, addresses), k_.rows, kernel_.width());
           v_.pack(static_cast<float*>(table[kValues]), v_.of(head, addresses), v_.rows, kernel_.width());
         }
-        run_block(q_.of(head, addresses), head, item % blocks_ * rows_, table, memory + offsets_[kLocals]);
+        run_block(addresses, head, item % blocks_ * rows_, table, memory + offsets_[kLocals]);
       }
     });
   }
@@ -155,17 +156,22 @@ class AttentionRoutine final : public Routine {
   }
 
   /// The left operand is dense, and so are the sums.
-  void multiply(std::span<void* const> table, Local left, int64_t rows, Local packed, const Matrices& right) const {
+  void multiply(std::span<void* const> table, Local left, int64_t rows, Local packed, const Matrices& right,
+                const float* matrix) const {
     auto *sums = static_cast<float*>(table[kSums]), *part = static_cast<float*>(table[kPanelSums]);
     if (right.rows == 0) std::fill_n(sums, rows * right.columns, 0.0F);
     for (int64_t first = 0; first < right.columns && right.rows > 0; first += kernel_.width()) {
-      const float* panel = static_cast<const float*>(table[packed]) + first * right.rows;
-      kernel_.multiply({part, static_cast<const float*>(table[left]), panel, rows, right.rows, right.rows});
+      float* const panel = static_cast<float*>(table[packed]) + first * right.rows;
+      const PanelProduct product{part, static_cast<const float*>(table[left]), panel, rows, right.rows, right.rows};
+      if (!is_in_place_ || !right.multiply_in_place(kernel_, product, matrix, first)) {
+        if (is_in_place_) right.pack(panel, matrix, right.rows, kernel_.width(), first);
+        kernel_.multiply(product);
+      }
       kernel_.finish({sums + first}, right.columns, part, rows, std::min(kernel_.width(), right.columns - first));
     }
   }
 
-  void run_block(const float* queries, int64_t head, int64_t first, std::span<void* const> table,
+  void run_block(std::span<void* const> addresses, int64_t head, int64_t first, std::span<void* const> table,
                  std::byte* memory) const {
     const int64_t rows = std::min(rows_, q_.rows - first);
     const BlockPrograms& programs = rows == rows_ ? programs_.front() : programs_.back();
@@ -173,15 +179,15 @@ class AttentionRoutine final : public Routine {
       Machine(program, table, memory, &fault_flag_).run(0, block_count(program.walks));
     };
     std::ranges::copy(std::array{head, first}, static_cast<int64_t*>(table[kOrigin]));
-    q_.pack(static_cast<float*>(table[kQueries]), queries + first * q_.row_stride, rows, q_.columns);
-    multiply(table, kQueries, rows, kKeys, k_);
+    q_.pack(static_cast<float*>(table[kQueries]), q_.of(head, addresses) + first * q_.row_stride, rows, q_.columns);
+    multiply(table, kQueries, rows, kKeys, k_, k_.of(head, addresses));
     if (v_.rows > 0) {
       run(programs.logits);
       softmax_rows(static_cast<float*>(table[programs.has_weights ? kSums : kScores]),
                    static_cast<const float*>(table[kScores]), rows, v_.rows);
       if (programs.has_weights) run(programs.weights);
     }
-    multiply(table, kScores, rows, kValues, v_);
+    multiply(table, kScores, rows, kValues, v_, v_.of(head, addresses));
     run(programs.epilogue);
   }
 
@@ -191,6 +197,7 @@ class AttentionRoutine final : public Routine {
   const Matrices q_, k_, v_;
   const int64_t most_rows_, rows_, blocks_;  // of one head's queries
   const int threads_;
+  const bool is_in_place_ = q_.rows <= kMostUnpackedRows;
   std::vector<BlockPrograms> programs_;  // for a whole block, and for a shorter last one
   std::vector<BufferId> buffers_;
   std::array<int64_t, kLocals + 1> offsets_{};  // after the table of addresses; the last is the Machine's

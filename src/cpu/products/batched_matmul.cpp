@@ -34,11 +34,9 @@ class BatchedRoutine final : public Routine {
         const int64_t first = a_.rows * block / blocks_, count = a_.rows * (block + 1) / blocks_ - first;
         const float* const rows = a_.of(matrix, addresses) + first * a_.row_stride;
         if (copies() && (item == worker.begin(items) || column == 0)) a_.pack(copied, rows, count, depth);
-        PanelProduct product{sums, copies() ? copied : rows, panel, count, depth, copies() ? depth : a_.row_stride};
-        if (a_.rows <= kMostUnpackedRows && column + width <= b_.columns) {
-          product.panel = b_.of(matrix, addresses) + column * b_.column_stride;
-          kernel_.multiply_in_place(product, b_.row_stride, b_.column_stride);
-        } else {
+        const PanelProduct product{sums,  copies() ? copied : rows,        panel, count,
+                                   depth, copies() ? depth : a_.row_stride};
+        if (a_.rows > kMostUnpackedRows || !b_.multiply_in_place(kernel_, product, b_.of(matrix, addresses), column)) {
           b_.pack(panel, b_.of(matrix, addresses), depth, width, column, column + width);
           if (depth == 0) std::fill_n(sums, count * width, 0.0F);
           kernel_.multiply(product);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/attention.h"
+#include "cpu/products/panel.h"
 
 namespace ingot::cpu {
 
@@ -33,6 +34,14 @@ struct Matrices {
         std::fill(to + live, to + width, 0.0F);
       }
     }
+  }
+
+  /// Multiplies few rows by the panel of `matrix` from `column` on, where it lies. False if that is no whole panel.
+  bool multiply_in_place(const PanelKernel& kernel, PanelProduct product, const float* matrix, int64_t column) const {
+    if (column + kernel.width() > columns) return false;
+    product.panel = matrix + column * column_stride;
+    kernel.multiply_in_place(product, row_stride, column_stride);
+    return true;
   }
 
   BufferId buffer;
