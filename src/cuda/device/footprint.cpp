@@ -4,10 +4,8 @@
 
 namespace ingot::cuda {
 
-// A step that stands for no node, as the fault report does, uses state that no buffer names. A decoder's
-// steps form one chain, since the host launches that faster than a graph with branches.
-Footprint::Footprint(const Plan& plan, const PlanStep& step)
-    : is_barrier_(step.origins.empty() || plan.extends_cache()) {
+// A step that stands for no node, as the fault report does, uses state that no buffer names.
+Footprint::Footprint(const Plan& plan, const PlanStep& step) : is_barrier_(step.origins.empty()) {
   const auto add = [&](const std::vector<BufferId>& ids, std::vector<Span>& spans) {
     for (const int64_t id : ids) {
       const Buffer& buffer = plan.buffers[id];
