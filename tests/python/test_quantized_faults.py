@@ -72,3 +72,20 @@ def test_a_quantized_model_is_watched_but_its_relu_is_no_saturation(device):
         assert "at 'round' is NaN" in refusal(run, np.nan)
     """
     run_python(code, model, device)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_layers_input_rounds_to_even_and_saturates(device, dtype):
+    extremes = [-0.0, 1e-30, 2**31, -(2**31), 1e30, -1e30, np.inf, -np.inf]
+    x = np.float32([*np.arange(-299, 299, 0.25), *extremes]).reshape(75, 32)
+    model = make_model(
+        """(float[75,32] x) => (float[75,32] y) { q = QuantizeLinear (x, scale, zero)
+          d = DequantizeLinear (q, scale, zero)  w = DequantizeLinear (levels, scale)  y = MatMul (d, w) }""",
+        scale=np.float32(1),
+        zero=dtype(0),
+        levels=np.eye(32, dtype=np.int8),
+    )
+    engine = ingot.build(model, device=device, precision="int8", effort=0)
+    assert any("int8 matmul" in step["summary"] for step in engine.describe()["plans"][0]["steps"])
+    limits = np.iinfo(dtype)
+    np.testing.assert_array_equal(engine.run({"x": x})["y"], np.clip(np.rint(x), limits.min, limits.max))

@@ -34,6 +34,13 @@ INLINE f32 shifted_level(f32 a) {
 // The nearest i8 or u8.
 template <class T>
 INLINE T quantize(f32 a) {
+  // Hopper converts to u8 outside the conversion unit, and NaN to 0.
+  if constexpr (INGOT_ARCH >= 90 && kSame<T, u8>) {
+    u32 level;
+    asm("cvt.rni.sat.u8.f32 %0, %1;" : "=r"(level) : "f"(a));
+    __builtin_assume(level <= 255);
+    return level;
+  }
   return T(__float_as_uint(shifted_level<T>(a)));
 }
 
