@@ -10,6 +10,14 @@ struct alignas(64) TensorMap {
   u64 opaque[16];
 };
 
+// True for one thread of the warp, the same each time. The whole warp calls it. Behind a test of threadIdx instead,
+// ptxas would not know that one thread is left, and would loop over the lanes for each copy and each new barrier.
+INLINE bool is_elected() {
+  u32 elected;
+  asm volatile("{\n.reg .pred p;\nelect.sync _|p, 0xffffffff;\nselp.u32 %0, 1, 0, p;\n}" : "=r"(elected));
+  return elected;
+}
+
 INLINE void init_barrier(u32 barrier, u32 arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }

@@ -26,19 +26,19 @@ class Conv {
  public:
   static INLINE void run(const P& p, const TensorMap& map) {
     extern __shared__ __align__(1024) char memory[];
-    const Conv conv{p, memory, shared_address(memory)};
+    // Without the shuffle, ptxas would read the block's rank again for each use of the address.
+    const Conv conv{p, memory, __shfl_sync(~0U, shared_address(memory), 0)};
     const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
-    if (warp == 0) conv.init_barriers();
-    if (threadIdx.x == kAllWarps * 32) prefetch(map);
+    if (warp == 0 && is_elected()) conv.init_barriers();
+    if (warp == kAllWarps && is_elected()) prefetch(map);
     P::kSplitK* P::kMulticast > 1 ? sync_cluster() : __syncthreads();
-    if (P::kSplitK > 1 && threadIdx.x == 0) expect_bytes(conv.partials_full(), kPartialBytes);
 
     if (warp < kAllWarps) {
       if constexpr (P::kRegisters > 0) raise_registers<P::kRegisters>();
       conv.consume(warp / kWarps, warp % kWarps);
     } else {
       if constexpr (P::kRegisters > 0) lower_registers<kFeederRegisters>();
-      if (threadIdx.x % 32 != 0) return;
+      if (!is_elected()) return;
       if (warp == kAllWarps + 1) conv.feed_weights();
       if (warp - kAllWarps < Loop::kInputRings) conv.feed_inputs(map, warp - kAllWarps);
     }
@@ -116,7 +116,10 @@ class Conv {
 
   INLINE void init_barriers() const {
     loop().init_barriers();
-    if (P::kSplitK > 1 && threadIdx.x == 0) init_barrier(partials_full(), 1);
+    if constexpr (P::kSplitK > 1) {
+      init_barrier(partials_full(), 1);
+      expect_bytes(partials_full(), kPartialBytes);
+    }
     publish_shared();
   }
 
@@ -146,9 +149,10 @@ class Conv {
     loop().drain_weights(ring);
   }
 
+  // It waits for the previous kernel as late as it can, since what follows that wait adds to every layer's latency.
   INLINE void feed_inputs(const TensorMap& map, int consumer) const {
     typename Loop::InputRing ring;
-    wait_for_inputs();
+    bool has_waited = false;
     for (u32 next = first_tile(consumer); next < places(); next += feeding_step()) {
       const Work work = work_at(next);
       const u32 tile = work.tile, row_tile = tile / kColumnTiles;
@@ -167,6 +171,8 @@ class Conv {
         UNROLL for (int axis = 2; axis >= 0; tap /= P::taps(axis--)) offset[axis] =
             tap % P::taps(axis) * P::dilation(axis);
         loop().load_input(consumer, ring, [&](u32 to, u32 barrier) {
+          if (!has_waited) wait_for_inputs();
+          has_waited = true;
           if constexpr (P::kRank == 0) {
             copy_rows(to, map, channel, position, barrier);
           } else {

@@ -42,9 +42,9 @@ struct Mainloop {
 
   const u32 base;  // of its shared memory, a multiple of 1024
 
-  // By the block's first warp, which must then call `publish_shared` before the block synchronizes.
+  // By one thread, which must then call `publish_shared` before the block synchronizes.
   INLINE void init_barriers() const {
-    for (int stage = threadIdx.x; stage < kStages; stage += 32) {
+    UNROLL for (int stage = 0; stage < kStages; ++stage) {
       init_barrier(full(stage), 1);
       init_barrier(empty(stage), stage < kAllInputs ? kWarps : kWarps * P::kMulticast);
     }

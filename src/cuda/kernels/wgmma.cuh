@@ -7,18 +7,28 @@ namespace ingot {
 
 // Where an operand lies. Adding n moves its start by 16 n bytes. The swizzle is a function of the address alone, so a
 // tile can start at any row of a region that is aligned to 1024 bytes.
-using Descriptor = u64;
+struct Descriptor {
+  u32 low, high;
+
+  // Nothing carries into the high word, which so stays a constant.
+  INLINE Descriptor operator+(u32 n) const { return {low + n, high}; }
+  INLINE u64 bits() const {
+    u64 both;
+    asm("mov.b64 %0, {%1, %2};" : "=l"(both) : "r"(low), "r"(high));
+    return both;
+  }
+};
 
 // Rows of 32, 64 or 128 bytes, swizzled over that width. Each run of 8 rows starts `pitch` rows after the one before.
 template <int RowBytes>
 INLINE Descriptor swizzled_rows(u32 address, u32 pitch = 8) {
-  constexpr u64 kMode = RowBytes == 128 ? 1 : RowBytes == 64 ? 2 : 3;
-  return (address & 0x3ffff) >> 4 | u64(1) << 16 | u64(pitch * RowBytes >> 4) << 32 | kMode << 62;
+  constexpr u32 kMode = RowBytes == 128 ? 1 : RowBytes == 64 ? 2 : 3;
+  return {(address & 0x3ffff) >> 4 | 1 << 16, pitch * RowBytes >> 4 | kMode << 30};
 }
 
 // Rows 16 bytes apart, with the second 16 bytes of K lying `k_step` bytes on.
 INLINE Descriptor packed_rows(u32 address, u32 k_step) {
-  return (address & 0x3ffff) >> 4 | u64(k_step >> 4) << 16 | u64(128 >> 4) << 32;
+  return {(address & 0x3ffff) >> 4 | k_step >> 4 << 16, 128 >> 4};
 }
 
 // clang-format off
@@ -69,23 +79,23 @@ INLINE Descriptor packed_rows(u32 address, u32 k_step) {
   if constexpr (N == n && kSame<T, i8>) WGMMA(n, "k32.s32.s8.s8", "+r", "");                    \
   if constexpr (N == n && kSame<T, u8>) WGMMA(n, "k32.s32.u8.s8", "+r", "");
 
-// sums[64 x N] += a[64 x 32 bytes] * b[N x 32 bytes]. An f32 operand is read as tf32.
+// sums[64 x N] += left[64 x 32 bytes] * right[N x 32 bytes]. An f32 operand is read as tf32.
 template <class T, int N>
-INLINE void multiply(Sum<T> (&sums)[N / 2], Descriptor a, Descriptor b) {
+INLINE void multiply(Sum<T> (&sums)[N / 2], Descriptor left, Descriptor right) {
+  u64 a = left.bits(), b = right.bits();
   WGMMA_OF_WIDTH(32) WGMMA_OF_WIDTH(64) WGMMA_OF_WIDTH(96) WGMMA_OF_WIDTH(128)
   WGMMA_OF_WIDTH(160) WGMMA_OF_WIDTH(192) WGMMA_OF_WIDTH(224) WGMMA_OF_WIDTH(256)
 }
 
 // As `multiply` of e4m3, with = for +=.
 template <int N>
-INLINE void multiply_anew(f32 (&sums)[N / 2], Descriptor a, Descriptor b) {
+INLINE void multiply_anew(f32 (&sums)[N / 2], Descriptor left, Descriptor right) {
+  u64 a = left.bits(), b = right.bits();
   FIRST_WGMMA_OF_WIDTH(32) FIRST_WGMMA_OF_WIDTH(64) FIRST_WGMMA_OF_WIDTH(96) FIRST_WGMMA_OF_WIDTH(128)
 }
 // clang-format on
 
-INLINE void begin_multiplies() {
-  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-}
+INLINE void begin_multiplies() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 INLINE void commit_multiplies() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
 template <int Pending>

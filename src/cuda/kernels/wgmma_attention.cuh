@@ -21,20 +21,22 @@ class WgmmaAttention {
   static INLINE void run(const P& p, const TensorMap& q, const TensorMap& k, const TensorMap& v) {
     extern __shared__ __align__(1024) char memory[];
     const WgmmaAttention self{p, reinterpret_cast<int2*>(memory + kStepsAt), shared_address(memory)};
-    if (threadIdx.x < kBuffers) {
-      init_barrier(self.full(threadIdx.x), 1);
-      init_barrier(self.empty(threadIdx.x), 4 * P::kWarpgroups);
+    const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
+    if (warp == 0 && is_elected()) {
+      UNROLL for (int buffer = 0; buffer < kBuffers; ++buffer) {
+        init_barrier(self.full(buffer), 1);
+        init_barrier(self.empty(buffer), 4 * P::kWarpgroups);
+      }
       publish_shared();
     }
     if (threadIdx.x == 32) prefetch(q), prefetch(k), prefetch(v);
     __syncthreads();
-    wait_for_inputs();
-    const int warp = __shfl_sync(~0U, threadIdx.x / 32, 0);
     if (warp >= 4 * P::kWarpgroups) {
       if constexpr (P::kRegisters > 0) lower_registers<P::kFeederRegisters>();
       if (warp == 4 * P::kWarpgroups) self.feed(q, k, v);
     } else {
       if constexpr (P::kRegisters > 0) raise_registers<P::kRegisters>();
+      wait_for_inputs();
       self.consume(warp / 4);
     }
   }
@@ -100,9 +102,10 @@ class WgmmaAttention {
 #pragma unroll 1
     for (u32 round = 0; nth_tile(round) < tiles(); ++round, queries.advance()) {
       const Tile t = tile(nth_tile(round));
+      if (round == 0) wait_for_inputs();
       const KeySpan span = span_of_queries<kQueries>(p, t.head, t.query);
       const int first = u32(span.begin) / kKeys, end = u32(span.end + kKeys - 1) / kKeys;
-      if (threadIdx.x % 32 == 0) {
+      if (is_elected()) {
 #pragma unroll 1
         for (int step = first; step <= end; ++step) {
           if (step < end) {

@@ -32,19 +32,21 @@ namespace ingot {
 
 // As `multiply`, but it overwrites the sums unless it `adds`.
 template <class T, int N>
-INLINE void multiply_halves(f32 (&sums)[N / 2], Descriptor a, Descriptor b, bool adds) {
+INLINE void multiply_halves(f32 (&sums)[N / 2], Descriptor left, Descriptor right, bool adds) {
+  u64 a = left.bits(), b = right.bits();
   FOR_EACH_WIDTH(FROM_SHARED_OF_WIDTH)
 }
 
-// sums[64 x N] += a[64 x 16] * b[16 x N]. `a` is a fragment in registers, and `b` comes from `panels`.
+// sums[64 x N] += a[64 x 16] * right[16 x N]. `a` is a fragment in registers, and `right` comes from `panels`.
 template <class T, int N>
-INLINE void multiply_fragment(f32 (&sums)[N / 2], const u32* a, Descriptor b) {
+INLINE void multiply_fragment(f32 (&sums)[N / 2], const u32* a, Descriptor right) {
+  u64 b = right.bits();
   u64 unused = 0;  // keeps the sums' operand numbers
   FOR_EACH_WIDTH(FROM_REGISTERS_OF_WIDTH)
 }
 // clang-format on
 
 // An N-major operand, in panels of 64 columns by so many rows, swizzled over 128 bytes.
-INLINE Descriptor panels(u32 address, u32 rows) { return swizzled_rows<128>(address) + (u64(rows * 8 - 1) << 16); }
+INLINE Descriptor panels(u32 address, u32 rows) { return swizzled_rows<128>(address) + ((rows * 8 - 1) << 16); }
 
 }  // namespace ingot
