@@ -204,3 +204,17 @@ def test_a_transformer_with_a_fixed_batch_takes_others(device, tmp_path, network
 def test_what_is_out_of_scope_is_refused_with_a_reason(text, reason):
     with pytest.raises(ingot.Error, match=reason):
         ingot.build(make_model(text), device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("precision", "sizes", "weights", "window"),
+    [
+        ("tf32", (6, 7, 6), (8, 2, 2, 3), ([2, 3, 2], [2, 2, 1], [1, 0, 0, 1, 0, 0], [0, 1, 1])),
+        ("fp16", (6, 9, 6), (2, 4, 2, 1), ([3, 3, 2], [1, 2, 2], [2, 0, 0, 3, 0, 0], [1, 1, 1])),
+    ],
+)
+def test_transposed_convolutions_that_break_cudnn_9_3(device, precision, sizes, weights, window):
+    shape = (2, 1, *sizes)
+    attributes = "strides = {}, dilations = {}, pads = {}, output_padding = {}".format(*window)
+    graph = f"(float{list(shape)} x) => (float[?,?,?,?,?] y) {{ y = ConvTranspose <{attributes}> (x, w) }}"
+    check(make_model(graph, w=(1, *weights)), device, {"x": (shape, shape)}, precision=precision, error=3e-3)

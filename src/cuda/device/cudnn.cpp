@@ -116,6 +116,10 @@ class OperationList {
   Descriptor result() { return tensor(call_.y, remaining_-- == 0 ? std::optional(call_.y.buffer) : std::nullopt); }
 
   Descriptor window(const op::Conv& conv) const {
+    // On some, cuDNN 9.3 divides by zero, does not return, or runs an illegal instruction, which spoils the context.
+    // 9.19 does not; the releases between have not been tried.
+    if (conv.transposed && cudnn().cudnnGetVersion() < 91900)
+      fail(ErrorKind::Unsupported, "cuDNN before 9.19 is not safe for transposed convolutions");
     Dims before, after, strides, dilations;
     for (const WindowAxis& axis : conv.axes) {
       before.push_back(axis.before.evaluate(sizes_));
@@ -127,9 +131,6 @@ class OperationList {
         after.back() = before.back();
       }
       if (before.back() < 0 || after.back() < 0) fail(ErrorKind::Unsupported, "cuDNN takes no negative padding");
-      // cuDNN 9.3 then divides by zero, which ends the process. 9.19 does not; those between have not been tried.
-      if (conv.transposed && before.back() != after.back() && cudnn().cudnnGetVersion() < 91900)
-        fail(ErrorKind::Unsupported, "cuDNN before 9.19 takes no transposed convolution with uneven padding");
     }
     return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
         .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
