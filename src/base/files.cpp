@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <random>
+#include <ranges>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -99,9 +100,13 @@ TemporaryFolder::TemporaryFolder() : path_(std::filesystem::temp_directory_path(
   on_file("make", "the temporary folder", path_, [&] { create_private_folder(path_); });
 }
 
+// MinGW's remove_all never returns if a file goes after it was listed, as one can that a child process had open.
 TemporaryFolder::~TemporaryFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  std::vector<std::filesystem::path> paths = {path_};
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator at(path_, error), end; !error && at != end; at.increment(error))
+    paths.push_back(at->path());
+  for (const std::filesystem::path& path : std::views::reverse(paths)) std::filesystem::remove(path, error);
 }
 
 }  // namespace ingot

@@ -64,6 +64,20 @@ TEST_F(Platform, AFileThatIsOpenIsReplacedAndKeepsItsContent) {
   EXPECT_EQ(std::distance(fs::directory_iterator(folder), {}), 1);
 }
 
+TEST_F(Platform, ATemporaryFolderGoesWithAllThatItHoldsAndNoMore) {
+  put_text(file, "outside");
+  fs::path path;
+  {
+    const TemporaryFolder temporary;
+    path = temporary.path();
+    fs::create_directories(path / "a" / "b");
+    put_text(path / "a" / "b" / file.filename(), "inside");
+    if (!kIsWindows) fs::create_directory_symlink(folder, path / "link");
+  }
+  EXPECT_FALSE(fs::exists(path));
+  EXPECT_EQ(text_in(file), "outside");
+}
+
 TEST_F(Platform, OffsetsPassFourGigabytes) {
   constexpr int64_t kFar = (int64_t{1} << 32) + 5;
   put_text(file, "start of it");
