@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <string>
 #include <vector>
@@ -26,8 +27,18 @@ int tally() {
   return file;
 }
 
+// NVRTC opens its builtins by name, which finds a wheel's only if they are loaded already.
+void* open_nvrtc() {
+  void* const library = dlopen(REAL_NVRTC, RTLD_NOW);
+  int major = 0, minor = 0;
+  reinterpret_cast<decltype(&nvrtcVersion)>(dlsym(library, "nvrtcVersion"))(&major, &minor);
+  const std::string builtins = "libnvrtc-builtins.so." + std::to_string(major) + "." + std::to_string(minor);
+  dlopen(std::filesystem::path(REAL_NVRTC).replace_filename(builtins).c_str(), RTLD_NOW);
+  return library;
+}
+
 void* real(const char* name) {
-  static void* const library = dlopen(REAL_NVRTC, RTLD_NOW);
+  static void* const library = open_nvrtc();
   return dlsym(library, name);
 }
 
