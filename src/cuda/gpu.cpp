@@ -17,32 +17,37 @@ namespace ingot::cuda {
 namespace {
 
 // Without cuDNN, the tuner finds its candidates refused, and warns with the reason where no other kernel fits.
-std::string cudnn_version() {
+std::optional<size_t> cudnn_version() {
   try {
-    return std::to_string(cudnn().cudnnGetVersion());
+    return cudnn().cudnnGetVersion();
   } catch (const Error& error) {
     log(Severity::Debug, fmt::format("cuDNN is not used: {}", error.what()));
-    return "not used";
+    return std::nullopt;
   }
 }
 
 // Loads the libraries, so that a missing one is reported before any work is done. cuDNN needs the other two.
-std::string library_versions() {
-  const std::string compiler = nvrtc_version();
-  const size_t products = cublas().cublasLtGetVersion();
-  return fmt::format("NVRTC {}, cuBLASLt {}, cuDNN {}", compiler, products, cudnn_version());
-}
+struct LibraryVersions {
+  std::string compiler = nvrtc_version();
+  size_t products = cublas().cublasLtGetVersion();
+  std::optional<size_t> convolutions = cudnn_version();
+
+  std::string text() const {
+    return fmt::format("NVRTC {}, cuBLASLt {}, cuDNN {}", compiler, products,
+                       convolutions ? std::to_string(*convolutions) : "not used");
+  }
+};
 
 class GpuDevice final : public Device {
  public:
-  GpuDevice(int ordinal, CUcontext lent) : ordinal_(ordinal), gpu_(ordinal, lent), libraries_(library_versions()) {}
+  GpuDevice(int ordinal, CUcontext lent) : ordinal_(ordinal), gpu_(ordinal, lent) {}
 
   std::string name() const override { return fmt::format("cuda:{}", ordinal_); }
   std::string description() const override { return gpu_.target().name; }
   std::string key() const override {
     const Target& target = gpu_.target();
     return fmt::format("{} (sm_{}, {} multiprocessors), {}", target.name, target.arch, target.multiprocessors,
-                       libraries_);
+                       libraries_.text());
   }
   bool is_host() const override { return false; }
 
@@ -81,11 +86,12 @@ class GpuDevice final : public Device {
   }
 
   const Gpu& gpu() const { return gpu_; }
+  const LibraryVersions& libraries() const { return libraries_; }
 
  private:
   int ordinal_;
   Gpu gpu_;
-  std::string libraries_;
+  LibraryVersions libraries_;
 };
 
 }  // namespace
@@ -100,10 +106,17 @@ Memory allocate_pinned(const Device& device, size_t bytes) {
   return gpu.allocate_pinned(bytes);
 }
 
+Target tuning_target(const Device& device) {
+  const auto& opened = dynamic_cast<const GpuDevice&>(device);
+  Target target = opened.gpu().target();
+  target.cudnn_version = opened.libraries().convolutions;
+  return target;
+}
+
 std::unique_ptr<Backend> make_backend(const std::shared_ptr<Device>& device, int effort) {
   const Gpu& gpu = dynamic_cast<const GpuDevice&>(*device).gpu();
   const DiskCache cache(DiskCache::default_folder());
-  return make_tuning_backend({gpu.target(), device->key(), cache, effort}, make_kernel_timer(gpu, cache));
+  return make_tuning_backend({tuning_target(*device), device->key(), cache, effort}, make_kernel_timer(gpu, cache));
 }
 
 }  // namespace ingot::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compiler/backend.h"
+#include "cuda/target.h"
 #include "runtime/device.h"
 
 namespace ingot::cuda {
@@ -25,6 +26,9 @@ std::shared_ptr<Device> open_device(int ordinal, void* context = nullptr);
 
 /// Page-locked host memory, for a device from `open_device`.
 Memory allocate_pinned(const Device& device, size_t bytes);
+
+/// The GPU of a device from `open_device`, with the libraries that this process has.
+Target tuning_target(const Device& device);
 
 /// A back end that tunes on a device from `open_device`. Each step of `effort`, from 0 up, doubles the number of
 /// kernels that it times. At kUntuned it only checks the likeliest.

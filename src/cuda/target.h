@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 
 #include "ingot/tensor.h"
@@ -30,6 +31,7 @@ struct Target {
   int shared_bytes = 0;  // of one multiprocessor
   int real_arch = 0;     // of a newer GPU that is held to what `arch` offers
   HostAccess host_access = HostAccess::None;
+  std::optional<size_t> cudnn_version = {};  // as 91900 for 9.19
 
   bool has_mma(DType operands) const {
     if (operands == DType::F8E4M3FN) return arch >= 89;

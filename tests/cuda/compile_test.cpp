@@ -389,6 +389,22 @@ TEST_F(Tuning, OlderGpusCanUseCudnn) {
       HasSubstr("cuDNN"));
 }
 
+TEST_F(Tuning, AnOldCudnnGetsNoTransposedConvolution) {
+  const auto summary = [&](const std::string& layer, size_t version) {
+    Target target = kL4;
+    target.cudnn_version = version;
+    const Plan plan = build(layer, target, [](const Launches& launches, const Sizes&) {
+      return Timing{.seconds = calls_cudnn(launches) ? 1.0 : 2.0};
+    });
+    std::string all;
+    for (const PlanStep& step : plan.steps) all += step.summary + "\n";
+    return all;
+  };
+  EXPECT_THAT(summary("transposed", 91900), HasSubstr("cuDNN"));
+  EXPECT_THAT(summary("transposed", 90300), Not(HasSubstr("cuDNN")));
+  EXPECT_THAT(summary("odd_channels", 90300), HasSubstr("cuDNN"));
+}
+
 TEST_F(Tuning, ALibraryMustAlsoPayForSplittingTheGraph) {
   const auto verdict = [](const Launches& launches, const Sizes&) {
     return Timing{.seconds = calls_cudnn(launches) ? 4e-6 : 5e-6};

@@ -129,7 +129,7 @@ class TemplateOnGpu : public OnGpu, public ::testing::WithParamInterface<Layer> 
     constexpr int kMostEffort = 5;
     const std::shared_ptr<Device> device = open_device(0);
     const Gpu gpu(0);
-    Target target = gpu.target();
+    Target target = tuning_target(*device);
     target.multiprocessors = multiprocessors.value_or(target.multiprocessors);
     const DiskCache cache(folder);
     const std::unique_ptr<KernelTimer> honest = make_kernel_timer(gpu, cache);

@@ -211,11 +211,16 @@ Launches emit_cublas(const Match& match, const Config& config, KernelBuilder& ke
   return launches;
 }
 
-std::optional<Match> match_cudnn(const Site& site, const KernelBuilder&) {
+// On some, cuDNN 9.3 divides by zero, does not return, or runs an illegal instruction, which spoils the context.
+// 9.19 does not; the releases between have not been tried.
+bool crashes_on_transposed(const Target& target) { return target.cudnn_version && *target.cudnn_version < 91900; }
+
+std::optional<Match> match_cudnn(const Site& site, const KernelBuilder& kernel_builder) {
   const auto* task = site.work<ConvTask>();
   if (task == nullptr || task->x.is_quantized || compute_type(task->x.storage) != DType::F32) return std::nullopt;
   const Expr least = product(std::span(task->x.shape).subspan(1)) * product(task->weights.shape);
   if (task->conv.axes.empty() || task->conv.axes.size() > 3) return std::nullopt;
+  if (task->conv.transposed && crashes_on_transposed(kernel_builder.target)) return std::nullopt;
   return Match{.problem = &site.task(), .guards = {least - 1}};
 }
 

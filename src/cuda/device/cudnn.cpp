@@ -116,10 +116,6 @@ class OperationList {
   Descriptor result() { return tensor(call_.y, remaining_-- == 0 ? std::optional(call_.y.buffer) : std::nullopt); }
 
   Descriptor window(const op::Conv& conv) const {
-    // On some, cuDNN 9.3 divides by zero, does not return, or runs an illegal instruction, which spoils the context.
-    // 9.19 does not; the releases between have not been tried.
-    if (conv.transposed && cudnn().cudnnGetVersion() < 91900)
-      fail(ErrorKind::Unsupported, "cuDNN before 9.19 is not safe for transposed convolutions");
     Dims before, after, strides, dilations;
     for (const WindowAxis& axis : conv.axes) {
       before.push_back(axis.before.evaluate(sizes_));
