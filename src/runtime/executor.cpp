@@ -1,7 +1,6 @@
 #include "runtime/executor.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <utility>
 
@@ -26,14 +25,6 @@ void check_address(std::string_view role, const TensorInfo& port, const Dims& di
 }
 
 }  // namespace
-
-int64_t StepTimes::bytes(const PlanStep& step) const {
-  int64_t sum = 0;
-  for (const auto* buffers : {&step.reads, &step.writes}) {
-    for (const BufferId id : *buffers) sum += plan.buffers[id].bytes.evaluate(sizes);
-  }
-  return sum;
-}
 
 Executor::Executor(std::shared_ptr<PlanSet> plans, std::optional<uint64_t> seed)
     : plans_(std::move(plans)),
@@ -126,7 +117,7 @@ Tensors Executor::run(const Tensors& inputs, OnFault on_fault) {
     fault = wait_for_fault();
   } while (recover(fault, stream, on_fault));
   conclude(fault, on_fault);
-  if (on_fault == OnFault::Recover) commit_states(bindings_.front(), stream);
+  if (on_fault == OnFault::Recover) commit_states(bindings_.latest(), stream);
   return outputs;
 }
 
@@ -162,7 +153,7 @@ DeviceTensors Executor::run(const DeviceTensors& inputs, Stream stream, OnFault 
     fault = wait_for_fault();
   } while (recover(fault, stream, on_fault));
   conclude(fault, on_fault);
-  if (on_fault == OnFault::Recover) commit_states(bindings_.front(), stream);
+  if (on_fault == OnFault::Recover) commit_states(bindings_.latest(), stream);
   return outputs;
 }
 
@@ -259,7 +250,7 @@ void Executor::begin_run() {
 void Executor::follow_engine() {
   const int generation = plans_->generation();
   if (generation == generation_) return;
-  while (!bindings_.empty()) drop_oldest_binding();
+  bindings_.clear();
   generation_ = generation;
   is_widened_ = plans_->widening().widens();
 }
@@ -312,56 +303,9 @@ void Executor::conclude(const std::optional<DataCheck>& fault, OnFault on_fault)
   if (on_fault == OnFault::Ignore) {
     ignored_overflow_ = fault && fault->kind == DataCheck::Kind::Overflow ? std::optional(fault->node) : std::nullopt;
   } else if (fault) {
-    launched_ = nullptr;
+    bindings_.launched = nullptr;
     raise(*fault);
   }
-}
-
-void Executor::discard_reports() {
-  queue_->take_fault();
-  conclude(std::nullopt, OnFault::Raise);
-}
-
-double Executor::time(const DeviceTensors& inputs, const DeviceTensors& outputs, int runs, double* host_seconds) {
-  begin_run();
-  const Stream stream = queue_->stream();
-  const double seconds = queue_->time([&] {
-    const auto start = std::chrono::steady_clock::now();
-    for (int k = 0; k < runs; ++k) {
-      Binding& binding = bind_buffers(inputs, outputs, stream);
-      try_launch(binding, stream, OnFault::Ignore);
-      deliver(binding, stream);
-    }
-    if (host_seconds) *host_seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  });
-  queue_->wait();
-  discard_reports();
-  return seconds;
-}
-
-// The whole run orders the steps after the caller's stream, and settles the addresses.
-StepTimes Executor::time_steps(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream) {
-  run_into(inputs, outputs, stream);
-  return repeat_in_steps(bindings_.front());
-}
-
-StepTimes Executor::time_steps(const DeviceTensors& inputs, const DeviceTensors& outputs) {
-  time(inputs, outputs, 1);
-  return repeat_in_steps(bindings_.front());
-}
-
-StepTimes Executor::repeat_in_steps(Binding& binding) {
-  const Plan& plan = binding.choice.loaded->plan;
-  if (!binding.step_launcher) {
-    binding.steps = load_steps(plans_->device(), plan);
-    binding.step_launcher = prepare(*binding.steps, binding);
-  }
-  auto& steps = dynamic_cast<SegmentLauncher&>(*binding.step_launcher);
-  steps.launch(binding.addresses, queue_->stream());  // new sizes or addresses cost time at their first launch
-  queue_->wait();
-  std::vector<SegmentTime> times = steps.time_segments(binding.addresses);
-  discard_reports();  // of an input that shares its memory with an output, and so has changed
-  return {plans_->device(), plan, steps.sizes(), std::move(times)};
 }
 
 Binding& Executor::bind_buffers(const DeviceTensors& inputs, const DeviceTensors& outputs, Stream stream) {
@@ -399,17 +343,17 @@ Shapes Executor::output_shapes(const Shapes& inputs) {
 
 Shapes Executor::known_output_shapes(const Shapes& inputs) {
   Shapes shapes = output_shapes(inputs);
-  const auto& [loaded, sizes] = bindings_.front().choice;
+  const auto& [loaded, sizes] = bindings_.latest().choice;
   for (const PlanPort& port : std::span(loaded->plan.outputs).first(signature_.outputs.size()))
     shapes[port.name] = known_dims(loaded->plan, port.shape, sizes);
   return shapes;
 }
 
 Shapes Executor::result_shapes() const {
-  if (!launched_) fail("expected a successful run before asking for the shapes of its results, found none");
+  if (!bindings_.launched) fail("expected a successful run before asking for the shapes of its results, found none");
   Shapes shapes;
   for (size_t k = 0; k < signature_.outputs.size(); ++k)
-    shapes[signature_.outputs[k].name] = result_dims(*launched_, k);
+    shapes[signature_.outputs[k].name] = result_dims(*bindings_.launched, k);
   return shapes;
 }
 
@@ -479,31 +423,8 @@ Binding& Executor::bind(Where inputs, Stream stream) {
   values_.clear();
   const auto value = [&](size_t k) { return input_value(k, inputs, stream); };
   const Request request{shapes_, std::ref(value)};  // by reference, so that std::function does not allocate
-  const auto known = std::ranges::find_if(bindings_, [&](const Binding& binding) {
-    const auto same = [](const Dims* given, const Dims& bound) { return *given == bound; };
-    return std::equal(shapes_.begin(), shapes_.end(), binding.dims.begin(), same) &&
-           binding.choice.loaded->matches_values(request);
-  });
-  if (known != bindings_.end()) {
-    bindings_.splice(bindings_.begin(), bindings_, known);
-    return *known;
-  }
-
-  Binding binding = make_binding(plans_->choose(request), signature_);
-  if (bindings_.size() == kMaxBindings) drop_oldest_binding();
-  return bindings_.emplace_front(std::move(binding));
-}
-
-void Executor::drop_oldest_binding() {
-  queue_->wait();  // its launcher may have work in flight
-  forget_oldest_binding();
-}
-
-void Executor::forget_oldest_binding() {
-  const auto oldest = std::prev(bindings_.end());
-  if (launched_ == &*oldest) launched_ = nullptr;
-  if (oldest->is_captured) return retired_bindings_.splice(retired_bindings_.end(), bindings_, oldest);
-  bindings_.erase(oldest);
+  if (Binding* known = bindings_.use(request)) return *known;
+  return bindings_.add(make_binding(plans_->choose(request), signature_));
 }
 
 Tensor Executor::input_value(size_t k, Where where, Stream stream) {
@@ -558,27 +479,19 @@ void Executor::launch(Binding& binding, Stream stream) {
       queue_->copy(binding.addresses[port], data_[port], binding.bytes[port], stream);
   }
   if (binding.draws) memory_.set_draw({seed_.value_or(0), seed_ ? runs_ : 0}, stream);
-  launched_ = nullptr;
+  bindings_.launched = nullptr;
   binding.launcher->launch(binding.addresses, stream);
-  launched_ = &binding;
+  bindings_.launched = &binding;
 }
 
 // While the device works on a decoder's token, the host readies the next one. Runs with state end before the next
 // begins, so no other binding is in flight.
 void Executor::anticipate() {
-  if (signature_.states.empty() || plans_->device().is_host() || bindings_.size() < 2) return;
-  const Binding& latest = bindings_.front();
-  std::optional<Sizes> sizes = next_step(*std::next(bindings_.begin()), latest);
-  if (!sizes) return;
-  auto next = std::ranges::find_if(bindings_, [&](const Binding& known) {
-    return known.choice.loaded == latest.choice.loaded && known.choice.sizes == *sizes;
-  });
+  if (signature_.states.empty() || plans_->device().is_host()) return;
+  const Binding& latest = bindings_.latest();
   try {
-    if (next == bindings_.end()) {
-      if (bindings_.size() == kMaxBindings) forget_oldest_binding();
-      next = bindings_.insert(std::next(bindings_.begin()),
-                              make_binding({latest.choice.loaded, *std::move(sizes)}, signature_));
-    }
+    Binding* const next = bindings_.following(signature_);
+    if (next == nullptr) return;
     if (!next->launcher) next->launcher = prepare(*latest.choice.loaded->executable, *next);
     next->launcher->anticipate(latest.addresses);
   } catch (const Error& error) {

@@ -1,7 +1,7 @@
 // The state of one context: its queue, its arena, and its plans readied for the shapes that it has met.
 #pragma once
 
-#include "runtime/binding.h"
+#include "runtime/binding_cache.h"
 #include "runtime/context_memory.h"
 #include "runtime/fault_monitor.h"
 #include "runtime/memory_pool.h"
@@ -36,8 +36,6 @@ enum class OnFault : uint8_t {
 /// Used by one thread at a time. The public Context documents the calls.
 class Executor {
  public:
-  static constexpr size_t kMaxBindings = 64;
-
   /// Without a seed, as in analyses, every run draws the same random numbers.
   explicit Executor(std::shared_ptr<PlanSet> plans, std::optional<uint64_t> seed = std::nullopt);
   Executor(const Executor&) = delete;
@@ -100,8 +98,6 @@ class Executor {
   void conclude(const std::optional<DataCheck>& fault, OnFault on_fault);
   void begin_run();
   void follow_engine();
-  void drop_oldest_binding();
-  void forget_oldest_binding();
   bool is_captured() const { return memory_.is_pinned(); }
   void discard_reports();
   StepTimes repeat_in_steps(Binding& binding);
@@ -114,9 +110,7 @@ class Executor {
   std::shared_ptr<MemoryPool> mapped_;  // host memory that kernels reach
   ContextMemory memory_{plans_->device(), *queue_};
   States states_{signature_, plans_->device(), *queue_};
-  std::list<Binding> bindings_;  // the latest used first
-
-  const Binding* launched_ = nullptr;  // that of the last run, if it succeeded
+  BindingCache bindings_{*queue_};
 
   int generation_ = plans_->generation();  // of the bindings
   std::optional<uint64_t> seed_;
@@ -124,8 +118,6 @@ class Executor {
   bool has_enqueued_ = false;
   bool is_widened_ = plans_->widening().widens();
   std::optional<std::string> ignored_overflow_;
-
-  std::list<Binding> retired_bindings_;  // a caller's CUDA graph goes on using the plans that it captured
 
   // The call in progress.
   std::vector<const Dims*> shapes_;  // by input

@@ -153,7 +153,7 @@ TEST_F(ExecutorTest, BoundsItsCachesAndFreesNothingThatIsInFlight) {
   {
     Executor executor(plans);
     for (int length = 0; length < 200; ++length) executor.enqueue(at("x", 0, length), at("y", 256, length), 0);
-    EXPECT_EQ(device->live_launchers, Executor::kMaxBindings);
+    EXPECT_EQ(device->live_launchers, BindingCache::kCapacity);
     EXPECT_EQ(plans->specialized().size(), PlanSet::kMaxSpecialized);
     EXPECT_EQ(added(executor, 199), kSpecialized);
     executor.enqueue(at("x", 0, 190), at("y", 256, 190), 0);
