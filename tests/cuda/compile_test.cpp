@@ -449,6 +449,21 @@ TEST_F(Tuning, AWrongKernelLosesAndIsReported) {
   EXPECT_THAT(warnings, HasSubstr("differs"));
 }
 
+TEST_F(Tuning, OneWrongAlgorithmRulesOutItsLibraryWhereSizesVary) {
+  const auto second_is_wrong = [](const Launches& launches, const Sizes&) {
+    for (const Launch& launch : launches) {
+      if (const auto* cudnn = std::get_if<CudnnLaunch>(&launch))
+        return cudnn->call.choice == 1 ? Timing{Timing::Outcome::Wrong, 0, "differs"} : Timing{.seconds = 1};
+    }
+    return Timing{.seconds = 2};
+  };
+  const Plan plan = build("line", kL4, second_is_wrong, 2);
+  ASSERT_NE(plan.min, plan.max);
+  EXPECT_THAT(warnings, HasSubstr("differs"));
+  for (const Variant& variant : unpack_kernels(plan.steps[1].kernel).variants)
+    EXPECT_FALSE(calls_cudnn(variant.launches)) << variant.summary;
+}
+
 TEST_F(Tuning, ASecondBuildTimesNothingUnlessTheCacheIsDamaged) {
   int timed = 0;
   const auto counting = [&](const Launches& launches, const Sizes& sizes) {

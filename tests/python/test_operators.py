@@ -218,3 +218,14 @@ def test_transposed_convolutions_that_break_cudnn_9_3(device, precision, sizes, 
     attributes = "strides = {}, dilations = {}, pads = {}, output_padding = {}".format(*window)
     graph = f"(float{list(shape)} x) => (float[?,?,?,?,?] y) {{ y = ConvTranspose <{attributes}> (x, w) }}"
     check(make_model(graph, w=(1, *weights)), device, {"x": (shape, shape)}, precision=precision, error=3e-3)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize("pads", [[0, 1], [0, 0, 2, 0], [0, 0, 0, 1, 1, 1]])
+def test_pointwise_convolutions_padded_at_the_end(device, precision, pads, messages):
+    rank = len(pads) // 2
+    ports = f"(float[n,1,{','.join('abc'[:rank])}] x) => (float[{','.join('?' * (rank + 2))}] y)"
+    model = make_model(f"{ports} {{ y = Conv <pads = {pads}> (x, w) }}", w=(24, 1, *[1] * rank))
+    ranges = {"x": ((1, 1, *[10] * rank), (3, 1, *[15] * rank))}
+    check(model, device, ranges, precision=precision, error=1e-5 if precision == "fp32" else 3e-3)
+    assert not [message for message in messages if "plain loops" in message]

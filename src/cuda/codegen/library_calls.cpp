@@ -215,12 +215,20 @@ Launches emit_cublas(const Match& match, const Config& config, KernelBuilder& ke
 // 9.19 does not; the releases between have not been tried.
 bool crashes_on_transposed(const Target& target) { return target.cudnn_version && *target.cudnn_version < 91900; }
 
+// One of cuDNN 9.3's engines gives wrong results for these. They are rare, so no release gets them.
+bool is_pointwise_with_trailing_pad(const op::Conv& conv) {
+  const auto trails = [](const WindowAxis& axis) { return axis.after != axis.before && axis.after.range().hi > 0; };
+  return std::ranges::all_of(conv.axes, [](const WindowAxis& axis) { return axis.size == 1; }) &&
+         std::ranges::any_of(conv.axes, trails);
+}
+
 std::optional<Match> match_cudnn(const Site& site, const KernelBuilder& kernel_builder) {
   const auto* task = site.work<ConvTask>();
   if (task == nullptr || task->x.is_quantized || compute_type(task->x.storage) != DType::F32) return std::nullopt;
   const Expr least = product(std::span(task->x.shape).subspan(1)) * product(task->weights.shape);
   if (task->conv.axes.empty() || task->conv.axes.size() > 3) return std::nullopt;
   if (task->conv.transposed && crashes_on_transposed(kernel_builder.target)) return std::nullopt;
+  if (is_pointwise_with_trailing_pad(task->conv)) return std::nullopt;
   return Match{.problem = &site.task(), .guards = {least - 1}};
 }
 

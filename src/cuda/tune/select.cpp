@@ -185,6 +185,14 @@ class Selection {
     return trials.size();
   }
 
+  bool sizes_vary() const { return schedule_.plan.min != schedule_.plan.max; }
+
+  static bool library_errs(const Trial& trial, const std::vector<Timing>& timings) {
+    return std::ranges::any_of(std::views::iota(size_t{0}, timings.size()), [&](size_t i) {
+      return timings[i].outcome == Timing::Outcome::Wrong && calls_library(trial.candidates[i]);
+    });
+  }
+
   std::string judge(const Choice& choice, const Trial& trial, const std::vector<Timing>& timings) {
     const std::string step = fmt::format("{} at sizes {}", choice.unit->describe().summary, to_string(*choice.sizes));
     std::optional<size_t> best;
@@ -195,18 +203,22 @@ class Selection {
       const double seconds = timings[i].seconds;
       return calls_library(trial.candidates[i]) ? seconds * kNewShapeFactor + kSplitSeconds : seconds;
     };
+    // A library's candidate is a place in its ranking, which at other sizes may hold the algorithm that was wrong here.
+    const bool distrusts_library = sizes_vary() && library_errs(trial, timings);
     for (size_t i = 0; i < timings.size(); ++i) {
       const Timing& timing = timings[i];
       const bool timed = timing.outcome == Timing::Outcome::Timed;
       log(timing.outcome == Timing::Outcome::Wrong ? Severity::Warning : Severity::Debug,
           fmt::format("{}: {}: {}", step, choice.candidates[i].name,
                       timed ? fmt::format("{:.2f} us", timing.seconds * 1e6) : timing.reason));
+      if (distrusts_library && calls_library(trial.candidates[i])) continue;
       if (timed && (!best || cost(i) < cost(*best))) best = i;
     }
     if (!best) {
       // Not cached: the cause, such as a lack of memory, may pass.
-      log(Severity::Warning,
-          fmt::format("{} runs as slow plain loops: {}", step, timings.empty() ? "no kernel fits" : timings[0].reason));
+      const auto failed = std::ranges::find_if(timings, [](const Timing& timing) { return !timing.reason.empty(); });
+      log(Severity::Warning, fmt::format("{} runs as slow plain loops: {}", step,
+                                         failed == timings.end() ? "no kernel fits" : failed->reason));
       return {};
     }
     options_.cache.store(choice.key, choice.candidates[*best].name);
@@ -221,8 +233,7 @@ class Selection {
       const Candidate winner = found != choice.candidates.end() ? *found : unit.reference(kernel_builder_);
       const Variant& variant =
           kernels.variants.emplace_back(Variant{*choice.sizes, winner.make(), step.summary + ": " + winner.name});
-      const bool sizes_vary = schedule_.plan.min != schedule_.plan.max;
-      const bool may_fall_back = !kernels.guards.empty() || (sizes_vary && calls_library(variant.launches));
+      const bool may_fall_back = !kernels.guards.empty() || (sizes_vary() && calls_library(variant.launches));
       if (may_fall_back && kernels.fallback.empty()) kernels.fallback = unit.reference(kernel_builder_).make();
       // A context has an instance of a plugin for each variant.
       if (std::holds_alternative<PluginTask>(unit.tasks[0].work)) break;
